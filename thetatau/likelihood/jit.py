@@ -1,0 +1,29 @@
+"""How the package's Numba functions are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Division by zero gives inf or NaN, which samplers and optimisers treat as a rejected step.
+OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+INNER = {**OPTIONS, "no_cpython_wrapper": True}
+# Without reference counting: these never allocate, and counting costs more than their work.
+HOT = {**INNER, "_nrt": False}
+
+_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile an entry point: cached on disk, and releasing the interpreter lock."""
+    # Numba notices changes to a function's own file only, not to those of the ones it calls.
+    function.__qualname__ += f"_{_STAMP}"
+    return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+
+
+inner = numba.njit(**INNER)
+hot = numba.njit(**HOT)
+inlined = numba.njit(forceinline=True, **HOT)

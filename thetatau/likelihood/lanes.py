@@ -1,0 +1,182 @@
+"""A Numba value of 16 floats, computed on at once.
+
+LLVM maps it to whatever vector registers the processor has. Its precision is that of the array
+it was loaded from, so one kernel serves float32 and float64. Scalars mix in freely.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 16
+type Lanes = Any  # exists in compiled code only
+
+
+class LanesType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: LanesType) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
+
+
+def call_llvm(builder: Any, name: str, *values: Any) -> Any:
+    """Call an elementwise LLVM intrinsic."""
+    vector = values[0].type
+    bits = 32 if isinstance(vector.element, ir.FloatType) else 64
+    signature = ir.FunctionType(vector, [vector] * len(values))
+    function = cgutils.get_or_insert_function(
+        builder.module, signature, f"llvm.{name}.v{WIDTH}f{bits}"
+    )
+    return builder.call(function, values)
+
+
+def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+    return builder.shuffle_vector(value, value, mask)
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, target: LanesType) -> Any:
+    if isinstance(kind, LanesType):
+        return value
+    empty = ir.Constant(context.get_value_type(target), ir.Undefined)
+    scalar = context.cast(builder, value, kind, target.dtype)
+    first = builder.insert_element(empty, scalar, ir.Constant(ir.IntType(32), 0))
+    return _shuffle(builder, first, [0] * WIDTH)
+
+
+def _common_type(*kinds: Any) -> LanesType | None:
+    found = {kind for kind in kinds if isinstance(kind, LanesType)}
+    numeric = all(isinstance(kind, LanesType | types.Number) for kind in kinds)
+    return found.pop() if numeric and len(found) == 1 else None
+
+
+def elementwise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn `emit(builder, *vectors)` into a Numba code generator that spreads scalars."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        target = signature.return_type
+        return emit(builder, *(_spread(context, builder, *pair, target) for pair in pairs))
+
+    return generate
+
+
+def _define_arithmetic(instruction: str, *operators: Any) -> None:
+    generate = elementwise(lambda b, x, y: getattr(b, instruction)(x, y, flags=["contract"]))
+    for function in operators:
+        type_callable(function)(lambda context: lambda x, y: _common_type(x, y))
+        for pair in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
+            lower_builtin(function, *pair)(generate)
+
+
+_define_arithmetic("fadd", operator.add, operator.iadd)
+_define_arithmetic("fsub", operator.sub, operator.isub)
+_define_arithmetic("fmul", operator.mul, operator.imul)
+_define_arithmetic("fdiv", operator.truediv, operator.itruediv)
+type_callable(operator.neg)(lambda context: lambda x: _common_type(x))
+lower_builtin(operator.neg, LanesType)(elementwise(lambda builder, x: builder.fneg(x)))
+
+
+def unary(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda context, x: (x(x), elementwise(emit)))
+
+
+def larger(builder: Any, x: Any, y: Any) -> Any:
+    """The larger of two vectors; `y` where either is NaN."""
+    return builder.select(builder.fcmp_ordered(">", x, y), x, y)
+
+
+absolute = unary(lambda builder, x: call_llvm(builder, "fabs", x))
+sqrt = unary(lambda builder, x: call_llvm(builder, "sqrt", x))
+
+
+@intrinsic
+def maximum(context: Any, x: Any, y: Any) -> Any:
+    kind = _common_type(x, y)
+    return kind and (kind(x, y), elementwise(larger))
+
+
+@intrinsic
+def if_less(context: Any, x: Any, y: Any, then: Any, otherwise: Any) -> Any:
+    """`then` where x < y, else `otherwise`."""
+    kind = _common_type(x, y, then, otherwise)
+    generate = elementwise(lambda b, x, y, p, q: b.select(b.fcmp_ordered("<", x, y), p, q))
+    return kind and (kind(x, y, then, otherwise), generate)
+
+
+@intrinsic
+def filled(context: Any, like: Any, value: Any) -> Any:
+    """`value` in every lane, at the precision of the array or lanes `like`."""
+    kind = LanesType(like.dtype)
+    return kind(like, value), lambda c, b, sig, args: _spread(c, b, args[1], value, kind)
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, size = values[0], WIDTH
+        while size > 1:
+            size //= 2
+            low = _shuffle(builder, value, list(range(size)))
+            value = combine(builder, low, _shuffle(builder, value, list(range(size, 2 * size))))
+        scalar = builder.extract_element(value, ir.Constant(ir.IntType(32), 0))
+        return context.cast(builder, scalar, signature.args[0].dtype, types.float64)
+
+    return intrinsic(lambda context, x: (types.float64(x), generate))
+
+
+total = _reduction(lambda builder, x, y: builder.fadd(x, y))
+largest = _reduction(larger)
+
+
+@intrinsic
+def lane(context: Any, x: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.cast(builder, builder.extract_element(*values), x.dtype, types.float64)
+
+    return types.float64(x, types.intp), generate
+
+
+def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Address of array[index]; axes that the index leaves out start at 0."""
+    kind, index_kind = signature.args[:2]
+    array = context.make_array(kind)(context, builder, values[0])
+    if isinstance(index_kind, types.BaseTuple):
+        indices = zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True)
+    else:
+        indices = zip([values[1]], [index_kind], strict=True)
+    position = [context.cast(builder, *index, types.intp) for index in indices]
+    position += [context.get_constant(types.intp, 0)] * (kind.ndim - len(position))
+    address = cgutils.get_item_pointer(context, builder, kind, array, position)
+    return builder.bitcast(address, context.get_value_type(LanesType(kind.dtype)).as_pointer())
+
+
+@intrinsic
+def load(context: Any, array: Any, index: Any) -> Any:
+    """The 16 values from array[index] on. Bounds are not checked."""
+    return LanesType(array.dtype)(array, index), lambda c, b, sig, args: b.load(
+        _pointer(c, b, sig, args), align=4
+    )
+
+
+def _writer(new_value: Callable[..., Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _pointer(context, builder, signature, values)
+        kind = LanesType(signature.args[0].dtype)
+        value = _spread(context, builder, values[2], signature.args[2], kind)
+        builder.store(new_value(builder, pointer, value), pointer, align=4)
+
+    return intrinsic(lambda context, array, index, x: (types.void(array, index, x), generate))
+
+
+store = _writer(lambda builder, pointer, x: x)
+accumulate = _writer(lambda b, pointer, x: b.fadd(b.load(pointer, align=4), x, flags=["contract"]))

@@ -1,0 +1,169 @@
+"""What the kernels read: observations arranged in batches, and parameters as one flat vector."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from .jit import INNER
+from .lanes import WIDTH
+
+PROBIT, LOGIT, PARTIAL_CREDIT = range(3)  # item kinds; the first two are graded
+
+ITEM_FIELDS = (
+    "discrimination",
+    "guessing",
+    "time_intensity",
+    "time_discrimination",
+    "cross_loading",
+    "time_sd",
+    "residual_correlation",
+)
+SLOPE, GUESS, INTENSITY, SPEED_LOADING, CROSS_LOADING, TIME_SD, DEPENDENCE = range(7)
+POPULATION_FIELDS = (
+    "ability_mean",
+    "speed_mean",
+    "speed_effect",
+    "residual_variance",
+    "speed_variance",
+)
+ABILITY_MEAN, SPEED_MEAN, SPEED_EFFECT, RESIDUAL_VARIANCE, SPEED_VARIANCE = range(5)
+ON_ABILITY, ON_SPEED = range(2)
+
+
+class Sizes(NamedTuple):
+    items: int
+    thresholds: int
+    groups: int
+    covariates: int
+
+
+class Parameters(NamedTuple):
+    """Views into the flat vector.
+
+    τ ~ N(speed_mean + Λ′z, speed_variance), and
+    θ ~ N(ability_mean + Γ′z + speed_effect (τ − speed_mean), residual_variance).
+    """
+
+    items: np.ndarray  # ITEM_FIELDS by item
+    thresholds: np.ndarray  # item after item
+    population: np.ndarray  # POPULATION_FIELDS by group
+    coefficients: np.ndarray  # Γ and Λ by covariate
+
+
+def parameter_count(sizes: Sizes) -> int:
+    return (
+        len(ITEM_FIELDS) * sizes.items
+        + sizes.thresholds
+        + len(POPULATION_FIELDS) * sizes.groups
+        + 2 * sizes.covariates
+    )
+
+
+@register_jitable(**INNER)
+def unpack(flat: np.ndarray, sizes: Sizes) -> Parameters:
+    first = len(ITEM_FIELDS) * sizes.items
+    second = first + sizes.thresholds
+    third = second + len(POPULATION_FIELDS) * sizes.groups
+    return Parameters(
+        flat[:first].reshape(len(ITEM_FIELDS), sizes.items),
+        flat[first:second],
+        flat[second:third].reshape(len(POPULATION_FIELDS), sizes.groups),
+        flat[third:].reshape(2, sizes.covariates),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Observed cells, sorted by person and item, with the little that is known of both."""
+
+    person: np.ndarray
+    item: np.ndarray
+    category: np.ndarray  # rank among the item's scores; -1 where there is no score
+    log_time: np.ndarray  # NaN where there is no time
+    group: np.ndarray  # by person
+    covariates: np.ndarray  # persons by columns
+    kind: np.ndarray  # by item
+    threshold_start: np.ndarray  # by item, and one past the last
+    score_step: np.ndarray  # by threshold: the score above it less the score below
+    groups: int
+    dependent: bool  # whether any residual correlation can differ from 0
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(len(self.kind), len(self.score_step), self.groups, self.covariates.shape[1])
+
+    @property
+    def row(self) -> np.ndarray:
+        """By cell: its position in a list of every item's categories."""
+        return self.threshold_start[self.item] + self.item + self.category
+
+
+class Layout(NamedTuple):
+    """Persons in batches of 16 that share a group and, as far as possible, their timed items."""
+
+    sizes: Sizes
+    person: np.ndarray  # by seat (16 to a batch); -1 for an empty one
+    group: np.ndarray  # by batch
+    covariates: np.ndarray  # batch, column, seat
+    column_start: np.ndarray  # by batch: its range of time columns
+    column_item: np.ndarray
+    log_time: np.ndarray  # column, seat
+    kind: np.ndarray
+    threshold_start: np.ndarray
+    score_step: np.ndarray
+
+
+def starts(counts: np.ndarray) -> np.ndarray:
+    """Where consecutive ranges of these lengths begin, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def arrange(observations: Observations) -> Layout:
+    sizes, group = observations.sizes, observations.group
+    timed = ~np.isnan(observations.log_time)
+    person, item = observations.person[timed], observations.item[timed]
+
+    batches_by_group = -(-np.bincount(group, minlength=sizes.groups) // WIDTH)
+    batches = int(batches_by_group.sum())
+    order = np.lexsort([*_item_sets(person, item, len(group), sizes.items), group])
+    sorted_group = group[order]
+    rank = np.arange(len(group)) - np.searchsorted(sorted_group, sorted_group)
+    seat = np.empty(len(group), np.int64)
+    seat[order] = WIDTH * starts(batches_by_group)[sorted_group] + rank
+    seated = np.full(batches * WIDTH, -1)
+    seated[seat] = np.arange(len(group))
+
+    covariates = np.zeros((batches, sizes.covariates, WIDTH))
+    covariates[seat // WIDTH, :, seat % WIDTH] = observations.covariates
+
+    key = (seat // WIDTH * sizes.items)[person] + item
+    used = np.zeros((batches, sizes.items), bool)
+    used.ravel()[key] = True
+    columns = np.flatnonzero(used)
+    column_at = np.empty(used.size, np.int32)  # untouched pages cost nothing
+    column_at[columns] = np.arange(len(columns))
+    log_time = np.full((len(columns), WIDTH), np.nan)
+    log_time[column_at[key], (seat % WIDTH)[person]] = observations.log_time[timed]
+
+    return Layout(
+        sizes,
+        seated,
+        np.repeat(np.arange(sizes.groups), batches_by_group),
+        covariates,
+        starts(used.sum(axis=1)),
+        (columns % sizes.items).astype(np.uint32),
+        log_time,
+        np.array(observations.kind, np.int64),
+        np.array(observations.threshold_start, np.int64),
+        np.array(observations.score_step, np.float64),
+    )
+
+
+def _item_sets(person: np.ndarray, item: np.ndarray, persons: int, items: int) -> np.ndarray:
+    """Each person's items as bits, so that sorting brings a booklet's persons together."""
+    words = np.zeros((-(-items // 64), persons), np.uint64)
+    bits = np.uint64(1) << (item % 64).astype(np.uint64)
+    np.add.at(words.ravel(), (item // 64).astype(np.int64) * persons + person, bits)
+    return words

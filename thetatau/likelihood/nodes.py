@@ -1,0 +1,304 @@
+"""With residual correlations: an integral over θ and u, on nodes placed for each person.
+
+A score's probit is linear in θ, τ and its own log time, so no table can be shared. Each person
+has a product rule of their own size, moved and scaled to their posterior.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .curves import NORMAL_PEAK, probit_below, probit_between
+from .jit import inlined
+from .lanes import WIDTH, Lanes, accumulate, filled, lane, largest, load, store, total
+from .layout import (
+    CROSS_LOADING,
+    DEPENDENCE,
+    INTENSITY,
+    SLOPE,
+    SPEED_LOADING,
+    TIME_SD,
+    Layout,
+    Observations,
+    Parameters,
+    starts,
+)
+from .special import exp, log
+from .times import (
+    BASE,
+    E_D,
+    E_DD,
+    E_U,
+    E_UD,
+    E_UU,
+    MASS,
+    MEAN,
+    PEAK,
+    PRECISION,
+    SPREAD,
+    TREND,
+    drain,
+)
+
+# Columns of a placement: θ = centre + width x, and u = u_centre + u_trend x + u_width y.
+CENTRE, WIDTH_OF_THETA, U_CENTRE, U_TREND, U_WIDTH = range(5)
+# Columns of a row's line: probit = upper + on_theta θ + on_tau τ + on_time (t − intensity).
+_UPPER, _ON_THETA, _ON_TAU, _ON_TIME, _INTENSITY, _GAP = range(6)
+_LOWER = 4  # sums only
+_FACTORS_PER_LOG = 8
+_MOST_ROUNDS = 100_000
+
+
+class ScoredCells(NamedTuple):
+    person_start: np.ndarray
+    row: np.ndarray  # twice the category's row, plus 1 if the cell has a time
+    log_time: np.ndarray
+
+
+class Nodes(NamedTuple):
+    x: np.ndarray  # block by lane, rule after rule; its dtype sets the precision
+    y: np.ndarray
+    log_weight: np.ndarray
+    first_block: np.ndarray  # by person
+    blocks: np.ndarray  # by person
+    placement: np.ndarray
+    cells: ScoredCells
+    most_cells: int  # the largest product of a person's blocks and cells
+    most_blocks: int
+    # Moments of u straight from the nodes, to place them. Otherwise by Stein's identity, which
+    # is exact on two nodes and makes the gradient that of the sum itself.
+    placing: bool
+
+
+def scored_cells(observations: Observations) -> ScoredCells:
+    scored = observations.category >= 0
+    log_time = observations.log_time[scored]
+    return ScoredCells(
+        starts(np.bincount(observations.person[scored], minlength=len(observations.group))),
+        (2 * observations.row[scored] + ~np.isnan(log_time)).astype(np.uint32),
+        np.nan_to_num(log_time),
+    )
+
+
+class Work(NamedTuple):
+    lines: np.ndarray  # by row
+    sums: np.ndarray  # gradients by the lines' columns, still spread over lanes
+    by_probit: np.ndarray  # of the person at hand: by block and cell
+    by_lower: np.ndarray
+    points: np.ndarray  # θ, u, τ, the derivative by τ, and the density, by block
+    proposals: np.ndarray
+
+
+_THETA, _U, _TAU, _BY_TAU, _DENSITY = range(5)
+
+
+def prepare(rule: Nodes, parameters: Parameters, layout: Layout) -> Work:
+    items, b, dtype = parameters.items, parameters.thresholds, rule.x.dtype
+    rows = 2 * (layout.sizes.items + layout.sizes.thresholds)
+    lines = np.zeros((rows, 6), dtype)
+    for item in range(layout.sizes.items):
+        first, stop = layout.threshold_start[item], layout.threshold_start[item + 1]
+        for above in range(first, stop + (stop > first)):
+            for timed in range(2):
+                row = 2 * (above + item) + timed
+                pi = timed * items[DEPENDENCE, item]
+                # The lowest category is the mirror image of a highest one.
+                scale = (-1 if above == first else 1) / math.sqrt(1 - pi * pi)
+                on_time = scale * pi / items[TIME_SD, item]
+                on_theta = scale * items[SLOPE, item] - on_time * items[CROSS_LOADING, item]
+                lines[row, _UPPER] = scale * b[max(above - 1, first)]
+                lines[row, _ON_THETA] = on_theta
+                lines[row, _ON_TAU] = on_time * items[SPEED_LOADING, item]
+                lines[row, _ON_TIME] = on_time
+                lines[row, _INTENSITY] = items[INTENSITY, item]
+                if first < above < stop:
+                    lines[row, _GAP] = max(scale * (b[above - 1] - b[above]), 1e-30)
+    return Work(
+        lines,
+        np.zeros((rows, 5, WIDTH), dtype),
+        np.empty((rule.most_cells, WIDTH), dtype),
+        np.empty((rule.most_cells, WIDTH), dtype),
+        np.empty((rule.most_blocks, 5, WIDTH), dtype),
+        np.empty((2, WIDTH), dtype),
+    )
+
+
+@inlined
+def _log_likelihood(
+    cells: ScoredCells, work: Work, person: int, theta: Lanes, tau: Lanes, slot: int
+) -> tuple[Lanes, Lanes, Lanes]:
+    """The log probability of a person's scores, and its derivatives by θ and τ."""
+    lines = work.lines
+    value = by_theta = by_tau = filled(theta, 0.0)
+    stop = cells.person_start[person + 1]
+    for start in range(cells.person_start[person], stop, _FACTORS_PER_LOG):
+        product = filled(theta, 1.0)
+        for cell in range(start, min(start + _FACTORS_PER_LOG, stop)):
+            row = cells.row[cell]
+            late = cells.log_time[cell] - lines[row, _INTENSITY]
+            probit = lines[row, _UPPER] + lines[row, _ON_TIME] * late
+            probit = probit + theta * lines[row, _ON_THETA] + tau * lines[row, _ON_TAU]
+            if lines[row, _GAP] > 0:
+                exponent, slope, by_lower = probit_between(probit, probit - lines[row, _GAP])
+                store(work.by_lower, slot, by_lower)
+                slope += by_lower
+            else:
+                exponent, factor, slope = probit_below(probit)
+                product *= factor
+            store(work.by_probit, slot, slope)
+            slot += 1
+            value += exponent
+            by_theta += slope * lines[row, _ON_THETA]
+            by_tau += slope * lines[row, _ON_TAU]
+        value += log(product)
+    return value, by_theta, by_tau
+
+
+def integrate(
+    rule: Nodes,
+    work: Work,
+    parameters: Parameters,
+    layout: Layout,
+    state: np.ndarray,
+    person: int,
+    seat: int,
+) -> None:
+    """Fill in the person's likelihood and moments."""
+    place, points = rule.placement, work.points
+    mean, spread = state[MEAN, seat], state[SPREAD, seat]
+    count = rule.cells.person_start[person + 1] - rule.cells.person_start[person]
+    peak = -math.inf
+    for block in range(rule.blocks[person]):
+        source = rule.first_block[person] + block
+        x, y = load(rule.x, source), load(rule.y, source)
+        theta = place[person, CENTRE] + place[person, WIDTH_OF_THETA] * x
+        u = place[person, U_CENTRE] + place[person, U_TREND] * x + place[person, U_WIDTH] * y
+        tau = state[BASE, seat] + state[TREND, seat] * theta + spread * u
+        value, _, by_tau = _log_likelihood(rule.cells, work, person, theta, tau, block * count)
+        d = theta - mean
+        value += load(rule.log_weight, source) - 0.5 * (state[PRECISION, seat] * d * d + u * u)
+        peak = max(peak, largest(value))
+        store(points, (block, _THETA), theta)
+        store(points, (block, _U), u)
+        store(points, (block, _TAU), tau)
+        store(points, (block, _BY_TAU), by_tau)
+        store(points, (block, _DENSITY), value)
+
+    mass = sum_d = sum_dd = sum_u = sum_ud = sum_uu = filled(rule.x, 0.0)
+    for block in range(rule.blocks[person]):
+        density = exp(load(points, (block, _DENSITY)) - peak)
+        store(points, (block, _DENSITY), density)
+        d, u = load(points, (block, _THETA)) - mean, load(points, (block, _U))
+        as_u = density * (u if rule.placing else spread * load(points, (block, _BY_TAU)))
+        mass += density
+        sum_d += density * d
+        sum_dd += density * d * d
+        sum_u += as_u
+        sum_ud += as_u * d
+        sum_uu += as_u * u
+    inverse = 1 / total(mass)
+    state[PEAK, seat], state[MASS, seat] = peak, total(mass) * _area(place, person)
+    state[E_D, seat], state[E_DD, seat] = total(sum_d) * inverse, total(sum_dd) * inverse
+    state[E_U, seat], state[E_UD, seat] = total(sum_u) * inverse, total(sum_ud) * inverse
+    state[E_UU, seat] = total(sum_uu) * inverse + (0.0 if rule.placing else 1.0)
+
+
+@inlined
+def _area(placement: np.ndarray, person: int) -> float:
+    return placement[person, WIDTH_OF_THETA] * placement[person, U_WIDTH] * NORMAL_PEAK**2
+
+
+def add_gradient(
+    rule: Nodes, work: Work, state: np.ndarray, person: int, seat: int, weight: float
+) -> None:
+    cells, points = rule.cells, work.points
+    scale = weight * _area(rule.placement, person) / state[MASS, seat]
+    slot = 0
+    for block in range(rule.blocks[person]):
+        share = load(points, (block, _DENSITY)) * scale
+        theta, tau = load(points, (block, _THETA)), load(points, (block, _TAU))
+        for cell in range(cells.person_start[person], cells.person_start[person + 1]):
+            row = cells.row[cell]
+            slope = share * load(work.by_probit, slot)
+            late = cells.log_time[cell] - work.lines[row, _INTENSITY]
+            accumulate(work.sums, (row, _UPPER), slope)
+            accumulate(work.sums, (row, _ON_THETA), slope * theta)
+            accumulate(work.sums, (row, _ON_TAU), slope * tau)
+            accumulate(work.sums, (row, _ON_TIME), slope * late)
+            if work.lines[row, _GAP] > 0:
+                accumulate(work.sums, (row, _LOWER), share * load(work.by_lower, slot))
+            slot += 1
+
+
+def collect_gradient(
+    rule: Nodes, work: Work, parameters: Parameters, layout: Layout, gradient: Parameters
+) -> None:
+    items, b, by = parameters.items, parameters.thresholds, gradient.items
+    for item in range(layout.sizes.items):
+        first, stop = layout.threshold_start[item], layout.threshold_start[item + 1]
+        sd, gamma, phi = items[TIME_SD, item], items[SPEED_LOADING, item], items[CROSS_LOADING, item]
+        for above in range(first, stop + (stop > first)):
+            for timed in range(2):
+                row = 2 * (above + item) + timed
+                pi = timed * items[DEPENDENCE, item]
+                scale = (-1 if above == first else 1) / math.sqrt(1 - pi * pi)
+                both = scale * drain(work.sums, row, _UPPER)
+                lower = scale * drain(work.sums, row, _LOWER)
+                theta = scale * drain(work.sums, row, _ON_THETA)
+                tau = scale * drain(work.sums, row, _ON_TAU)
+                residual = (scale * drain(work.sums, row, _ON_TIME) - phi * theta + gamma * tau) / sd
+                upper_at, lower_at = max(above - 1, first), min(above, stop - 1)
+                gradient.thresholds[upper_at] += both - lower
+                gradient.thresholds[lower_at] += lower
+                by[SLOPE, item] += theta
+                by[INTENSITY, item] -= both * pi / sd
+                by[CROSS_LOADING, item] -= theta * pi / sd
+                by[SPEED_LOADING, item] += tau * pi / sd
+                by[TIME_SD, item] -= residual * pi / sd
+                linear = items[SLOPE, item] * theta + b[upper_at] * (both - lower)
+                linear += b[lower_at] * lower
+                by[DEPENDENCE, item] += timed * (residual + pi * linear) / (1 - pi * pi)
+
+
+def draw(
+    rule: Nodes, work: Work, state: np.ndarray, person: int, seat: int, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Draw θ and u exactly, by rejection.
+
+    The scores' log-likelihood is concave, so any tangent plane lies above it, and the normal
+    given the times, tilted by that plane, is an envelope. The best of 16 tangents is used.
+    """
+    mean, sd, spread = state[MEAN, seat], state[PRECISION, seat] ** -0.5, state[SPREAD, seat]
+    trend = state[TREND, seat]
+    tau_at_mean = state[BASE, seat] + trend * mean
+    # In standard units v = (θ − mean) / sd and u, where the prior is N(0, 1) twice.
+    variance = max(state[E_DD, seat] - state[E_D, seat] ** 2, 1e-12)
+    u_on_d = (state[E_UD, seat] - state[E_U, seat] * state[E_D, seat]) / variance
+    for point in range(WIDTH):
+        offset = math.sqrt(variance) * 0.08 * (point - 7.5)
+        work.proposals[0, point] = (state[E_D, seat] + offset) / sd
+        work.proposals[1, point] = state[E_U, seat] + u_on_d * offset
+
+    height = tilt_v = tilt_u = 0.0
+    for attempt in range(_MOST_ROUNDS):
+        v, u = load(work.proposals, 0), load(work.proposals, 1)
+        theta, tau = mean + sd * v, tau_at_mean + (trend * sd) * v + spread * u
+        value, by_theta, by_tau = _log_likelihood(rule.cells, work, person, theta, tau, 0)
+        if attempt == 0:
+            by_v, by_u = (by_theta + trend * by_tau) * sd, by_tau * spread
+            at_origin = value - by_v * v - by_u * u
+            log_mass = at_origin + 0.5 * (by_v * by_v + by_u * by_u)
+            best = 0
+            for point in range(WIDTH):
+                best = point if lane(log_mass, point) < lane(log_mass, best) else best
+            height, tilt_v, tilt_u = lane(at_origin, best), lane(by_v, best), lane(by_u, best)
+        else:
+            shortfall = height + tilt_v * v + tilt_u * u - value
+            for point in range(WIDTH):
+                if rng.standard_exponential() > lane(shortfall, point):
+                    return mean + sd * lane(v, point), lane(u, point)
+        for point in range(WIDTH):
+            work.proposals[0, point] = tilt_v + rng.standard_normal()
+            work.proposals[1, point] = tilt_u + rng.standard_normal()
+    return math.nan, math.nan
