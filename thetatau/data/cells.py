@@ -1,0 +1,76 @@
+"""The observed cells of a person by item table."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+NO_SCORE = -1
+FIELDS = {"person": np.int32, "item": np.int32, "score": np.int16, "log_time": np.float64}
+
+
+def read_only(values: Any, dtype: Any) -> np.ndarray:
+    """Return an array that neither its holder nor the giver of `values` can change."""
+    array = np.array(values, dtype=dtype)
+    array.flags.writeable = False
+    return array
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """One entry per cell with a score, a time or both, sorted by person and then item.
+
+    `person` and `item` are positions. `score` is the true label, or -1 where missing.
+    `log_time` is in log seconds, or NaN where missing.
+    """
+
+    person: np.ndarray
+    item: np.ndarray
+    score: np.ndarray
+    log_time: np.ndarray
+
+    def __post_init__(self) -> None:
+        for name, dtype in FIELDS.items():
+            object.__setattr__(self, name, read_only(getattr(self, name), dtype))
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, ...]]:
+        # Through the constructor, since unpickled arrays are writeable.
+        return Cells, (self.person, self.item, self.score, self.log_time)
+
+    def __len__(self) -> int:
+        return len(self.person)
+
+    @property
+    def has_score(self) -> np.ndarray:
+        return self.score != NO_SCORE
+
+    @property
+    def has_time(self) -> np.ndarray:
+        return ~np.isnan(self.log_time)
+
+    def take(self, which: np.ndarray) -> "Cells":
+        """Return the cells at a mask or at positions."""
+        return Cells(self.person[which], self.item[which], self.score[which], self.log_time[which])
+
+    def tidy(self) -> "Cells":
+        """Return the cells in order, without those that have neither score nor time."""
+        kept = np.flatnonzero(self.has_score | self.has_time)
+        key = (self.person[kept].astype(np.int64) << 32) | self.item[kept]
+        return self.take(kept[np.argsort(key, kind="stable")])
+
+    def subset(self, persons: np.ndarray | None, items: np.ndarray | None, n_items: int) -> "Cells":
+        """Return the cells of the persons and items at these positions, numbered afresh."""
+        cells = self
+        if persons is not None:
+            wanted = persons.astype(np.int32)
+            starts = np.searchsorted(self.person, wanted, side="left")
+            counts = np.searchsorted(self.person, wanted, side="right") - starts
+            rows = np.arange(counts.sum()) + np.repeat(starts - counts.cumsum() + counts, counts)
+            person = np.repeat(np.arange(len(persons)), counts)
+            cells = Cells(person, self.item[rows], self.score[rows], self.log_time[rows])
+        if items is not None:
+            position = np.full(n_items, -1)
+            position[items] = np.arange(len(items))
+            item = position[cells.item]
+            cells = Cells(cells.person, item, cells.score, cells.log_time).take(item >= 0).tidy()
+        return cells

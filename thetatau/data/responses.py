@@ -1,0 +1,269 @@
+"""The one form that all data take."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from . import people
+from .cells import Cells, read_only
+from .record import Record, counted, listing
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+    from ..survey import Design
+    from .auditing import Audit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Responses:
+    """Scores and response times of persons on items, with the persons' other variables.
+
+    Made by `read_wide`, `read_long`, `from_arrays`, `read_pisa`, `read_timss` or `simulate`.
+    It never changes: every method returns new data. Only observed cells are stored.
+    """
+
+    cells: Cells
+    items: pd.Index
+    _persons: pd.DataFrame
+    weight_column: str | None = None
+    group_column: str | None = None
+    school_columns: tuple[str, ...] = ()
+    design: Design | None = None
+    truth: xr.Dataset | None = None
+    record: Record = field(default_factory=Record)
+
+    @classmethod
+    def from_cells(
+        cls,
+        cells: Cells,
+        *,
+        items: Sequence[str] | pd.Index,
+        persons: pd.DataFrame,
+        weight: str | None = None,
+        group: str | None = None,
+        school: str | Sequence[str] | None = None,
+        truth: xr.Dataset | None = None,
+        record: Record | None = None,
+    ) -> Responses:
+        """Build data from sorted, valid cells, checking nothing.
+
+        `weight`, `group` and `school` name columns of `persons`.
+        """
+        return cls(
+            cells,
+            pd.Index(items, dtype=str, name="item"),
+            persons.copy(deep=False),
+            weight,
+            group,
+            tuple(people.as_list(school)),
+            truth=truth,
+            record=record or Record(),
+        )
+
+    @property
+    def n_persons(self) -> int:
+        return len(self._persons)
+
+    @property
+    def n_items(self) -> int:
+        return len(self.items)
+
+    @property
+    def persons(self) -> pd.DataFrame:
+        """Person variables, indexed by ID in input order."""
+        return self._persons.copy(deep=False)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Person by item scores, NaN where missing."""
+        return self._spread(np.where(self.cells.has_score, self.cells.score, np.nan))
+
+    @property
+    def times(self) -> pd.DataFrame:
+        """Person by item times in seconds, NaN where missing."""
+        return self._spread(seconds_from_log(self.cells.log_time))
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """Sampling weights as given, not rescaled."""
+        if self.design is not None:
+            return read_only(self.design.weights, np.float64)
+        if self.weight_column is None:
+            return None
+        return read_only(people.variable(self._persons, self.weight_column), np.float64)
+
+    @property
+    def groups(self) -> pd.Categorical | None:
+        """Each person's group, with categories in order of first appearance."""
+        return None if self._groups is None else self._groups.copy()
+
+    @cached_property
+    def _groups(self) -> pd.Categorical | None:
+        return people.membership(self._persons, people.as_list(self.group_column))
+
+    @property
+    def schools(self) -> pd.Categorical | None:
+        """Each person's school, with categories in order of first appearance."""
+        return people.membership(self._persons, self.school_columns)
+
+    @property
+    def person_labels(self) -> np.ndarray:
+        """The IDs as one unique array, with the parts of a compound key joined by "/"."""
+        return people.flat_labels(self._persons.index)
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        """The selections and screening steps applied since reading, in order."""
+        return self.record.steps
+
+    def _spread(self, values: np.ndarray) -> pd.DataFrame:
+        table = np.full((self.n_persons, self.n_items), np.nan)
+        table[self.cells.person, self.cells.item] = values
+        return pd.DataFrame(table, self._persons.index.copy(), self.items.copy(), copy=False)
+
+    def select(self, persons: Any = None, items: Any = None) -> Responses:
+        """Keep some persons or items, given as labels (kept in that order) or as a mask."""
+        rows = None if persons is None else _positions(self._persons.index, persons, "person")
+        columns = None if items is None else _positions(self.items, items, "item")
+        frame = self._persons if rows is None else self._persons.take(rows)
+        names = self.items if columns is None else self.items[columns]
+        design, truth = self.design, self.truth
+        if design is not None and rows is not None:
+            design = design.subset(frame.index)
+        if truth is not None:
+            chosen = {"person": rows, "item": columns}
+            truth = truth.isel(
+                {dim: at for dim, at in chosen.items() if at is not None}, missing_dims="ignore"
+            )
+        cells = self.cells.subset(rows, columns, self.n_items)
+        return replace(
+            self, cells=cells, items=names, _persons=frame, design=design, truth=truth
+        ).with_step(
+            f"Selected {len(frame):,} of {counted(self.n_persons, 'person')} "
+            f"and {len(names):,} of {counted(self.n_items, 'item')}."
+        )
+
+    def with_step(self, step: str) -> Responses:
+        """Record a step that was applied to the data."""
+        return replace(self, record=replace(self.record, steps=(*self.steps, step)))
+
+    def with_cells(self, cells: Cells) -> Responses:
+        """The same persons and items with other cells, which are not checked."""
+        return replace(self, cells=cells)
+
+    def with_persons(self, frame: pd.DataFrame | pd.Series) -> Responses:
+        """Add or replace person variables, matched by the ID in `frame`'s index."""
+        added = people.align(pd.DataFrame(frame), self._persons.index, "the added variables")
+        persons = self.persons
+        for name in added.columns.intersection(persons.columns):
+            persons[name] = added.pop(name)
+        data = replace(self, _persons=pd.concat([persons, added], axis=1))
+        people.check_roles(data.persons, self.weight_column, self.group_column, self.school_columns)
+        return data
+
+    def with_design(self, design: Design) -> Responses:
+        """Attach a survey design. Its full-sample weights become the data's weights."""
+        return replace(self, design=design.subset(self._persons.index))
+
+    def screen_rapid(
+        self,
+        *,
+        seconds: float | dict[str, float] | pd.Series | None = None,
+        fraction: float | None = None,
+        cap: float | None = None,
+        remove: str = "both",
+    ) -> Responses:
+        """Set aside responses that are faster than a threshold.
+
+        The threshold is either `seconds` (one number, or one per item) or `fraction` of each
+        item's mean time, at most `cap` seconds. `remove` is "both", "time" or "score".
+        """
+        from .screening import rapid
+
+        return rapid(self, seconds, fraction, cap, remove)
+
+    def screen_extreme(
+        self, *, seconds: float | None = None, sd: float | None = None, remove: str = "time"
+    ) -> Responses:
+        """Set aside times above `seconds`, or over `sd` robust SDs from the item's median.
+
+        `sd` works on log times, in both directions. `remove` is "time", "both" or "score".
+        """
+        from .screening import extreme
+
+        return extreme(self, seconds, sd, remove)
+
+    def audit(self) -> Audit:
+        """Report each item's columns, codes and counts, what was changed and what looks wrong."""
+        from .auditing import Audit
+
+        return Audit.of(self)
+
+    def plot(self, items: Sequence[str] | None = None) -> Figure:
+        """Draw the booklet pattern, and the distribution of times by score for `items`."""
+        from .plotting import overview
+
+        return overview(self, items)
+
+    def to_dataset(self) -> xr.Dataset:
+        """Everything, as one flat dataset that NetCDF can hold."""
+        from .storage import encode
+
+        return encode(self)
+
+    @staticmethod
+    def from_dataset(dataset: xr.Dataset) -> Responses:
+        """Restore what `to_dataset` stored."""
+        from .storage import decode
+
+        return decode(dataset)
+
+    def __repr__(self) -> str:
+        return f"<Responses: {self.n_persons} persons, {self.n_items} items>"
+
+
+def seconds_from_log(log_time: np.ndarray) -> np.ndarray:
+    """Undo the logarithm, so that 35 seconds come back as 35 and not 34.99999999999999."""
+    seconds = np.exp(log_time)
+    rounded = seconds.round(6)
+    return np.where(np.abs(rounded - seconds) <= 1e-14 * seconds, rounded, seconds)
+
+
+def _positions(index: pd.Index, chosen: Any, noun: str) -> np.ndarray:
+    """Turn labels or a mask into positions."""
+    if isinstance(chosen, set | frozenset):
+        chosen = sorted(chosen)
+    one_key = isinstance(chosen, tuple) and index.nlevels > 1 and not isinstance(chosen[0], tuple)
+    if one_key or not pd.api.types.is_list_like(chosen):
+        chosen = [chosen]
+    labels = pd.Index(chosen)
+    if pd.api.types.is_bool_dtype(labels.dtype):
+        if isinstance(chosen, pd.Series) and not chosen.index.equals(index):
+            mask = people.align(chosen.to_frame(), index, f"the mask of {noun}s")
+            labels = pd.Index(mask.iloc[:, 0])
+        if len(labels) != len(index):
+            raise ValueError(f"The mask has {len(labels):,} entries for {len(index):,} {noun}s.")
+        positions = np.flatnonzero(labels.to_numpy(dtype=bool, na_value=False))
+    else:
+        positions = index.get_indexer(labels.astype(str) if noun == "item" else labels)
+        if (positions < 0).any():
+            unknown: list[Hashable] = labels[positions < 0].tolist()
+            raise ValueError(
+                f"No such {noun}: {listing(map(repr, unknown))}. "
+                f"The {noun}s are {listing(map(repr, index[:9].tolist()), 9)}"
+                f"{', …' if len(index) > 9 else ''}."
+            )
+        if labels.has_duplicates:
+            twice = listing(labels[labels.duplicated()].unique())
+            raise ValueError(f"Select each {noun} once; repeated: {twice}.")
+    if not len(positions):
+        raise ValueError(f"The selection leaves no {noun}s.")
+    return positions
