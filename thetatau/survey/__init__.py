@@ -1,0 +1,5 @@
+"""Survey designs, and statistics pooled over anyone's plausible values."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,110 @@
+"""Looking up and coding the columns of a table of persons."""
+
+import difflib
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def column(persons: pd.DataFrame, name: Hashable) -> pd.Series:
+    """Return a column or index level, forgiving letter case and stray spaces."""
+    found = find_name(persons, name)
+    if found is None:
+        raise unknown_name(persons, name)
+    if found not in persons.columns:
+        return pd.Series(persons.index.get_level_values(found), index=persons.index, name=found)
+    values = persons[found]
+    if isinstance(values, pd.DataFrame):
+        raise ValueError(f"{values.shape[1]} columns are called {found!r}; keep one of them.")
+    return values
+
+
+def find_name(persons: pd.DataFrame, name: Hashable) -> Hashable | None:
+    names = _names(persons)
+    if name in names:
+        return name
+    alike = [known for known in names if plain_name(known) == plain_name(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def plain_name(name: Hashable) -> str:
+    return str(name).strip().upper()
+
+
+def unknown_name(persons: pd.DataFrame, name: Hashable) -> ValueError:
+    known = {plain_name(each): each for each in _names(persons)}
+    near = [known[each] for each in difflib.get_close_matches(plain_name(name), known, n=5)]
+    if near:
+        hint = f"Did you mean {listing(near)}?"
+    elif len(persons.columns):
+        hint = f"Its columns are {listing(persons.columns, 20)}."
+    else:
+        hint = "It has no columns; pass background variables with persons=."
+    return ValueError(f"The table of persons has no column {name!r}. {hint}")
+
+
+def _names(persons: pd.DataFrame) -> list[Hashable]:
+    levels = [name for name in persons.index.names if name is not None]
+    return list(dict.fromkeys([*persons.columns, *levels]))
+
+
+def listing(names: Iterable[Any], limit: int = 8) -> str:
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest
+
+
+def is_missing(values: pd.Series) -> np.ndarray:
+    """Mark missing values. SPSS and Stata store missing text as blanks."""
+    if pd.api.types.is_numeric_dtype(values):
+        return values.isna().to_numpy()
+    return level_codes(values)[0] < 0
+
+
+def level_codes(values: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Return each person's level (−1 if missing) and the levels present, sorted.
+
+    A pandas Categorical keeps its own order, and numbers stored as text sort as numbers.
+    """
+    codes, found = pd.factorize(values, sort=isinstance(values.dtype, pd.CategoricalDtype))
+    stripped = [level.strip() if isinstance(level, str) else level for level in found]
+    levels = [level for level in dict.fromkeys(stripped) if level != ""]
+    if pd.api.types.is_numeric_dtype(values) or pd.api.types.is_datetime64_any_dtype(values):
+        levels.sort()
+    elif not isinstance(values.dtype, pd.CategoricalDtype):
+        numbers = pd.to_numeric(pd.Series(levels, dtype=object), errors="coerce").fillna(np.inf)
+        keys = dict(zip(levels, numbers, strict=True))
+        levels.sort(key=lambda level: (keys[level], str(level)))
+    position = {level: code for code, level in enumerate(levels)}
+    return np.array([*(position.get(level, -1) for level in stripped), -1])[codes], levels
+
+
+def level_name(level: Any) -> str:
+    if isinstance(level, float | np.floating) and float(level).is_integer():
+        return str(int(level))
+    return str(level)
+
+
+def require_all(good: np.ndarray, index: pd.Index, problem: str, advice: str) -> None:
+    """Refuse unless every person is good, naming the first who is not."""
+    bad = np.flatnonzero(~good)
+    if bad.size:
+        raise ValueError(
+            f"{problem} for {bad.size} of {len(index)} persons, first for person "
+            f"{index[bad[0]]}. {advice}"
+        )
+
+
+def checked_weights(values: pd.Series, what: str = "The weight") -> np.ndarray:
+    weights = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
+    require_all(
+        np.isfinite(weights) & (weights >= 0),
+        values.index,
+        f"{what} is missing, negative or not a number",
+        "Correct it, or give 0 to a person who should not count.",
+    )
+    if not weights.any():
+        raise ValueError(f"{what} is 0 for everybody; check that it is the right column.")
+    return weights
