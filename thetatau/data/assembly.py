@@ -1,0 +1,182 @@
+"""The steps that all readers share: gathering cells, joining person variables, checking."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import people
+from .cells import NO_SCORE, Cells
+from .columns import Names, recogniser
+from .limits import require_within_limit
+from .record import Log, counted, listing
+from .responses import Responses
+from .tables import Dialect, FrameTable, Source, Table, open_table
+from .timing import Clock, refuse_copied_times
+
+Columns = str | Sequence[str] | None
+CHANGES = {
+    "score_missing_code": "scores with a code for missing were set to missing.",
+    "recoded": "scores were recoded as missing_scores= says.",
+    "time_missing_code": "times with a code for missing were set to missing.",
+}
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The person variables with a meaning of their own, as the user spelt them."""
+
+    weight: str | None = None
+    group: str | None = None
+    school: Columns = None
+    design: Any = None
+
+    def __post_init__(self) -> None:
+        for role in ("weight", "group"):
+            if pd.api.types.is_list_like(getattr(self, role)):
+                raise ValueError(f"{role}= takes the name of one column.")
+
+    @property
+    def labels(self) -> list[str]:
+        return [*people.as_list(self.group), *people.as_list(self.school)]
+
+    @property
+    def columns(self) -> list[str]:
+        return [*people.as_list(self.weight), *self.labels]
+
+
+@dataclass
+class Assembly:
+    """Takes one item at a time and keeps its observed cells, so memory follows those."""
+
+    clock: Clock
+    log: Log = field(default_factory=Log)
+    places: dict[str, str] = field(default_factory=dict)
+    parts: list[tuple[np.ndarray, ...]] = field(default_factory=list)
+    size: int = 0
+
+    def add(
+        self, item: str, person: np.ndarray, score: np.ndarray, time: np.ndarray | None, place: str
+    ) -> None:
+        """`time` is in the unit as given, and `place` says where it came from."""
+        time = np.full(len(score), np.nan) if time is None else time
+        seen = np.flatnonzero((score != NO_SCORE) | ~np.isnan(time))
+        self.size += len(seen)
+        require_within_limit("observed cells", self.size)
+        position = np.full(len(seen), len(self.places), dtype=np.int32)
+        self.parts.append((person[seen].astype(np.int32), position, score[seen], time[seen]))
+        self.places[item] = place
+
+    def finish(self, persons: pd.DataFrame, roles: Roles) -> Responses:
+        log, items = self.log, list(self.places)
+        levels = [name for name in persons.index.names if name is not None]
+        names = Names(map(str, [*persons.columns, *levels]), "the person variables")
+        weight = None if roles.weight is None else names.find(roles.weight, "weight")
+        group = None if roles.group is None else names.find(roles.group, "group")
+        school = [names.find(name, "school") for name in people.as_list(roles.school)]
+        people.check_roles(persons, weight, group, school)
+
+        cells = Cells(*map(np.concatenate, zip(*self.parts, strict=True)))
+        self.parts.clear()
+        if not cells.has_score.any():
+            raise ValueError(
+                f"There is not one score for the items {listing(items)}. Check the score columns "
+                "and the codes for missing."
+            )
+        log.notes += [f"{log.total(k):,} {text}" for k, text in CHANGES.items() if log.total(k)]
+        log_time = self.clock.log_seconds(cells, list(self.places.values()), items, log)
+        cells = replace(cells, log_time=log_time).tidy()
+        groups = people.membership(persons, people.as_list(group))
+        refuse_copied_times(cells, persons.index, items, groups, log)
+        data = Responses.from_cells(
+            cells,
+            items=items,
+            persons=persons,
+            weight=weight,
+            group=group,
+            school=school,
+            record=log.close(),
+        )
+        if roles.design is None:
+            return data
+        design: Callable[[pd.DataFrame], Any] | Any = roles.design
+        return data.with_design(design(data.persons) if callable(design) else design)
+
+
+def present(table: Table, names: Sequence[str]) -> list[str]:
+    """Those of `names` that the table has, as it spells them."""
+    return [found for found in map(table.names.get, names) if found is not None]
+
+
+def choose_variables(table: Table, used: set[str], variables: Columns, roles: Roles) -> list[str]:
+    """The columns to keep as person variables: all that have no other use, or those asked for."""
+    chosen = table.columns
+    if variables is not None:
+        chosen = present(table, [*people.as_list(variables), *roles.columns])
+    chosen = [name for name in dict.fromkeys(chosen) if name not in used]
+    require_within_limit("person variables", len(chosen))
+    return chosen
+
+
+def join_persons(
+    own: pd.DataFrame,
+    source: Source | None,
+    variables: Columns,
+    roles: Roles,
+    dialect: Dialect,
+    log: Log,
+) -> pd.DataFrame:
+    """Add the variables of a second table, matched by ID. The persons stay those of `own`."""
+    key = [str(name) for name in own.index.names]
+    if source is not None:
+        table = open_table(source, recogniser(key, roles.columns), replace(dialect, sheet=None))
+        frame = _indexed(table, own.index, variables, roles)
+        added = people.align(frame, own.index, table.where)
+        log.notes += table.notes
+        if len(frame) > len(own):
+            log.notes.append(
+                f"{counted(len(frame) - len(own), 'row')} of {table.where} matched nobody in the "
+                "responses, and added no person."
+            )
+        for name in present(table, own.columns.tolist()):
+            if name in added:
+                mine = Names(own.columns, "the responses").find(name, "persons")
+                own[mine] = _reconcile(own[mine], added.pop(name), table.where)
+        own = pd.concat([own, added], axis=1)
+    known = Names([*own.columns, *key], "the input")
+    for name in people.as_list(variables):
+        known.find(name, "variables")
+    return own
+
+
+def _indexed(table: Table, index: pd.Index, variables: Columns, roles: Roles) -> pd.DataFrame:
+    """A table of person variables under its IDs: the key's columns, or a DataFrame's index."""
+    key = present(table, [str(name) for name in index.names])
+    by_index = isinstance(table, FrameTable) and len(key) < index.nlevels
+    if isinstance(table, FrameTable) and by_index:
+        # Row numbers are no IDs, unless the responses have nothing else either.
+        by_index = not isinstance(table.index, pd.RangeIndex) or isinstance(index, pd.RangeIndex)
+    if not by_index:
+        key = [table.names.find(name, "person") for name in index.names]
+    used = set(map(str, table.levels)) if isinstance(table, FrameTable) and by_index else set(key)
+    chosen = choose_variables(table, used, variables, roles)
+    labels = [*key, *(name for name in present(table, roles.labels) if name in chosen)]
+    frame = table.read([*key, *chosen], labels=labels)
+    if isinstance(table, FrameTable) and by_index:
+        return frame[chosen].set_axis(table.index)
+    return table.variables(frame[chosen]).set_axis(people.make_index(frame[key], table.where))
+
+
+def _reconcile(mine: pd.Series, theirs: pd.Series, where: str) -> pd.Series:
+    """One variable from two tables, which must agree wherever both have it."""
+    both = (mine.notna() & theirs.notna()).to_numpy()
+    differs = people.as_text(mine[both]) != people.as_text(theirs[both])
+    if differs.any():
+        raise ValueError(
+            f"{mine.name!r} is in both the responses and {where}, and differs for "
+            f"{counted(differs.sum(), 'person')}, first for {mine.index[both][differs][0]}. "
+            "Remove or rename one, or add it to the key in person=."
+        )
+    return mine if mine.notna().all() else mine.astype(object).fillna(theirs).infer_objects()
