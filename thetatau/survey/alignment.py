@@ -1,0 +1,77 @@
+"""Matching persons by label."""
+
+import numpy as np
+import pandas as pd
+
+from .columns import column, find_name, level_name, listing
+
+
+def locate(labels: pd.Index, table: pd.DataFrame, where: str) -> np.ndarray:
+    """Return the row of `table` for each label, and refuse a label that has none."""
+    rows = match(labels, table, where)
+    if (rows < 0).any():
+        raise ValueError(
+            f"{(rows < 0).sum():,} of {len(labels):,} persons are not in {where}: "
+            f"{listing(labels[rows < 0], 3)}. Its labels are {listing(table.index[:3])}, … "
+            "Index both by the same person ID, or select the persons they share."
+        )
+    return rows
+
+
+def match(labels: pd.Index, table: pd.DataFrame, where: str) -> np.ndarray:
+    """Return the row of `table` for each label, or −1.
+
+    Named labels are sought in the columns of that name, so that IDs are never taken for row
+    numbers. The ID 17 matches the text "17", since readers differ in which they return.
+    """
+    require_unique(labels, "The persons given")
+    known = table.index
+    named = all(name is not None and find_name(table, name) is not None for name in labels.names)
+    if named and list(labels.names) != list(known.names):
+        keys = [column(table, name) for name in labels.names]
+        known = pd.MultiIndex.from_arrays(keys) if len(keys) > 1 else pd.Index(keys[0])
+    elif any(labels.names) and not any(known.names) and _is_row_numbers(known):
+        if not labels.equals(known):
+            raise ValueError(
+                f"The persons are labelled by {listing(labels.names)}, but {where} has row "
+                "numbers and no such column. Index both by the person ID, with set_index."
+            )
+    require_unique(known, f"The persons of {where}")
+    if labels.equals(known):
+        return np.arange(len(known))
+    if labels.nlevels != known.nlevels:
+        return np.full(len(labels), -1)
+    rows = known.get_indexer(labels)
+    if (rows < 0).any():
+        # Text against numbers only: "007" and "7" are two persons, but 7 was read from either.
+        pairs = [
+            _comparable(labels.get_level_values(level), known.get_level_values(level))
+            for level in range(known.nlevels)
+        ]
+        sought, among = (pd.MultiIndex.from_arrays(side) for side in zip(*pairs, strict=True))
+        if sought.is_unique and among.is_unique:
+            return among.get_indexer(sought)
+    return rows
+
+
+def _is_row_numbers(index: pd.Index) -> bool:
+    return isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
+
+
+def _comparable(first: pd.Index, second: pd.Index) -> tuple[pd.Index, pd.Index]:
+    if pd.api.types.is_numeric_dtype(first) == pd.api.types.is_numeric_dtype(second):
+        return first, second
+    return _as_digits(first), _as_digits(second)
+
+
+def _as_digits(labels: pd.Index) -> pd.Index:
+    return labels.map(level_name).str.strip().str.replace(r"^0+(?=\d)|\.0+$", "", regex=True)
+
+
+def require_unique(index: pd.Index, what: str) -> None:
+    if index.has_duplicates:
+        repeated = index[index.duplicated()].unique()
+        raise ValueError(
+            f"{what} repeat {len(repeated):,} labels: {listing(repeated, 3)}. Give each person "
+            "one row; if IDs repeat across countries, index by country and ID together."
+        )

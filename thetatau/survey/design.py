@@ -1,0 +1,174 @@
+"""A sample design: weights, and what is needed for the variance of a weighted total."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .alignment import locate
+from .schemes import Matrix, Replicates, Scheme, Strata, Zones
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+SCHEMES = {scheme.__name__: scheme for scheme in (Zones, Replicates, Strata)}
+DIMENSIONS = {
+    "weights": ("person", "replicate"),
+    "names": ("replicate",),
+    "block_multipliers": ("method", "replicate"),
+    "stratum_of_cluster": ("sampled_cluster",),
+    "n_zones": (),
+    "per_zone": (),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """Made by `jackknife_zones`, `replicate_weights`, `strata_and_clusters` or a preset.
+
+    `df` is the degrees of freedom of its variance estimates.
+    """
+
+    scheme: Scheme
+    df: int
+    # The columns it was built from, apart from replicate weights. The weight is the first.
+    _columns: pd.DataFrame
+    _persons: pd.DataFrame
+    country_column: str | None = None
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    @property
+    def index(self) -> pd.Index:
+        return self._columns.index
+
+    @property
+    def weights(self) -> pd.Series:
+        """Full-sample weights by person, as given."""
+        return self._columns.iloc[:, 0]
+
+    @property
+    def persons(self) -> pd.DataFrame:
+        """The variables that `by=` and formulas can name."""
+        return self._persons.copy(deep=False)
+
+    @property
+    def clusters(self) -> np.ndarray | None:
+        """A code for each person's primary sampling unit, or None if they are unknown."""
+        codes = self.scheme.clusters
+        if codes is None:
+            return None
+        return pd.factorize(self.countries * (codes.max() + 1) + codes)[0]
+
+    @property
+    def countries(self) -> np.ndarray:
+        """A code for each person's country. Countries are sampled independently."""
+        if self.country_column is None:
+            return np.zeros(len(self), np.int64)
+        return pd.factorize(self._columns[self.country_column], use_na_sentinel=False)[0]
+
+    def subset(self, index: Any) -> Design:
+        """Return the design of a domain: these persons, given as labels or as a mask.
+
+        The domain keeps the whole design's replicates, clusters and degrees of freedom.
+        """
+        labels = index if isinstance(index, pd.Index) else pd.Index(index)
+        if pd.api.types.is_bool_dtype(labels.dtype):
+            persons = index.index if isinstance(index, pd.Series) else self.index
+            labels = persons[labels.to_numpy(bool, na_value=False)]
+        rows = locate(labels, self._persons, "the design")
+        if not len(rows):
+            raise ValueError("The selection leaves no persons.")
+        columns, persons = self._columns.take(rows), self._persons.take(rows)
+        if any(labels.names):
+            columns, persons = columns.set_axis(labels), persons.set_axis(labels)
+        whole = np.array_equal(rows, np.arange(len(self)))
+        scheme = self.scheme if whole else self.scheme.take(rows)
+        return replace(self, scheme=scheme, _columns=columns, _persons=persons)
+
+    def with_persons(self, persons: pd.DataFrame | pd.Series) -> Design:
+        """Add or replace variables for `by=` and formulas, matched by label."""
+        added = pd.DataFrame(persons)
+        added = added.take(locate(self.index, added, "the added variables")).set_axis(self.index)
+        kept = self._persons.drop(columns=added.columns, errors="ignore")
+        return replace(self, _persons=pd.concat([kept, added], axis=1))
+
+    def deviations(self, values: Matrix) -> np.ndarray:
+        """Return D, such that D′D is the design covariance of the weighted totals of `values`.
+
+        `values` is persons by quantities, dense or sparse, unweighted and in the design's
+        order. D has a row per replicate or cluster, on the scale of the weights as given.
+        """
+        values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values, float)
+        if values.ndim != 2 or values.shape[0] != len(self):
+            raise ValueError(
+                f"Give one row for each of the design's {len(self):,} persons and one column per "
+                f"quantity; found shape {values.shape}."
+            )
+        shifts = self.scheme.shifts(values, self.weights.to_numpy())
+        return shifts * np.sqrt(self.scheme.multipliers)[:, None]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the columns that rebuild this design, under their original names."""
+        frame, scheme = self._columns.copy(deep=False), self.scheme
+        if isinstance(scheme, Replicates):
+            replicates = pd.DataFrame(scheme.weights, self.index, scheme.names)
+            return pd.concat([frame, replicates], axis=1)
+        if isinstance(scheme, Strata) and len(np.unique(scheme.cluster)) < len(scheme.sizes):
+            frame["clusters_sampled"] = scheme.sizes[scheme.cluster]
+        return frame
+
+    def to_dataset(self) -> xr.Dataset:
+        """Return the design, without the persons' other variables, in a form NetCDF can hold."""
+        import xarray as xr
+
+        variables: dict[str, Any] = {
+            each.name: (DIMENSIONS.get(each.name, ("person",)), getattr(self.scheme, each.name))
+            for each in fields(self.scheme)
+        }
+        for position, (_, values) in enumerate(self._columns.items()):
+            if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
+                plain = (values.astype(float) if values.hasnans else values).to_numpy()
+            else:
+                plain = values.astype(str).fillna("").to_numpy(object)
+            variables[f"column_{position}"] = ("person", plain)
+        description = {
+            "scheme": type(self.scheme).__name__,
+            "df": int(self.df),
+            "columns": [str(name) for name in self._columns.columns],
+            "country": self.country_column,
+        }
+        return xr.Dataset(variables | {"description": ((), json.dumps(description))})
+
+    @staticmethod
+    def from_dataset(dataset: xr.Dataset, index: pd.Index) -> Design:
+        """Restore what `to_dataset` stored. `with_persons` brings the other variables back."""
+        description = json.loads(dataset["description"].item())
+        kind = SCHEMES[description["scheme"]]
+        arrays = {each.name: dataset[each.name].to_numpy() for each in fields(kind)}
+        scheme = kind(**{name: a if a.ndim else a.item() for name, a in arrays.items()})
+        columns = pd.DataFrame(
+            {
+                name: dataset[f"column_{position}"].to_numpy()
+                for position, name in enumerate(description["columns"])
+            },
+            index=index,
+        )
+        return Design(scheme, description["df"], columns, columns, description["country"])
+
+    def __repr__(self) -> str:
+        match self.scheme:
+            case Zones(n_zones=zones):
+                method = f"{zones:,} jackknife zones"
+            case Replicates(names=names):
+                method = f"{len(names):,} replicate weights"
+            case Strata(stratum_of_cluster=strata):
+                count = strata.max() + 1
+                method = f"{len(strata):,} clusters" + f" in {count:,} strata" * int(count > 1)
+        return f"<Design: {len(self):,} persons, {method}, {self.df:,} degrees of freedom>"
