@@ -143,7 +143,9 @@ def join_persons(
         for name in present(table, own.columns.tolist()):
             if name in added:
                 mine = Names(own.columns, "the responses").find(name, "persons")
-                own[mine] = _reconcile(own[mine], added.pop(name), table.where)
+                own[mine] = reconcile(
+                    own[mine], added.pop(name), table.where, "Remove or rename one."
+                )
         own = pd.concat([own, added], axis=1)
     known = Names([*own.columns, *key], "the input")
     for name in people.as_list(variables):
@@ -169,14 +171,19 @@ def _indexed(table: Table, index: pd.Index, variables: Columns, roles: Roles) ->
     return table.variables(frame[chosen]).set_axis(people.make_index(frame[key], table.where))
 
 
-def _reconcile(mine: pd.Series, theirs: pd.Series, where: str) -> pd.Series:
+def reconcile(mine: pd.Series, theirs: pd.Series, where: str, remedy: str) -> pd.Series:
     """One variable from two tables, which must agree wherever both have it."""
     both = (mine.notna() & theirs.notna()).to_numpy()
-    differs = people.as_text(mine[both]) != people.as_text(theirs[both])
+    if mine.dtype.kind in "iuf" and theirs.dtype.kind in "iuf":
+        # One file may have rounded, or kept single precision.
+        differs = ~np.isclose(mine[both].to_numpy(float), theirs[both].to_numpy(float), 1e-7, 1e-5)
+        differs |= ((mine - theirs).abs() >= 1)[both].to_numpy(bool)
+    else:
+        differs = people.as_text(mine[both]) != people.as_text(theirs[both])
     if differs.any():
         raise ValueError(
-            f"{mine.name!r} is in both the responses and {where}, and differs for "
+            f"{mine.name!r} in {where} differs from the same variable in the other input for "
             f"{counted(differs.sum(), 'person')}, first for {mine.index[both][differs][0]}. "
-            "Remove or rename one, or add it to the key in person=."
+            f"{remedy}"
         )
     return mine if mine.notna().all() else mine.astype(object).fillna(theirs).infer_objects()

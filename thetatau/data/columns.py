@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from .people import as_list
@@ -162,9 +162,14 @@ def _require_distinct(names: list[str], kind: str) -> None:
 def _stems(names: Sequence[str]) -> list[str]:
     """What is left of each name without the start and end common to all, numbers kept whole."""
     folded = [fold(name) for name in names]
-    start = len(commonprefix(folded).rstrip("0123456789"))
-    end = len(commonprefix([name[start:][::-1] for name in folded]).rstrip("0123456789"))
+    start = _common_start(folded)
+    end = _common_start([name[start:][::-1] for name in folded])
     return [name[start : len(name) - end] for name in folded]
+
+
+def _common_start(names: list[str]) -> int:
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    return len("".join(letters[0] for letters in shared).rstrip("0123456789"))
 
 
 def _pair_labels(

@@ -15,6 +15,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from .limits import require_within_limit
 from .people import plain
@@ -60,9 +61,11 @@ class DelimitedTable(Table):
         self.open = OPENERS.get(path.suffix.lower(), open)
         self.encoding = dialect.encoding or "utf-8"
         candidates = []
-        with explained(path, "delimited text", LookupError):
-            with self.open(path, "rt", encoding=self.encoding) as file:
-                head = [line.lstrip("\ufeff") for line in islice(file, HEADER_SEARCH_ROWS)]
+        with (
+            explained(path, "delimited text", LookupError),
+            self.open(path, "rt", encoding=self.encoding) as file,
+        ):
+            head = [line.lstrip("\ufeff") for line in islice(file, HEADER_SEARCH_ROWS)]
         if any("\0" in line for line in head):
             raise ValueError(
                 f"{path.name} is not {self.encoding} text. Pass encoding= (such as 'utf-16-le'), "
@@ -149,11 +152,13 @@ def _without_empty_rows(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
 class ExcelTable(Table):
     def __init__(self, path: Path, wanted: Recogniser, dialect: Dialect) -> None:
         self.dialect = dialect
-        with explained(path, "an Excel workbook", KeyError):
-            with pd.ExcelFile(path, engine="openpyxl") as book:
-                sheets = book.sheet_names
-                sheet = _choose_sheet(sheets, dialect.sheet, path)
-                cells = book.parse(sheet, header=None, dtype=object, na_filter=False)
+        with (
+            explained(path, "an Excel workbook", KeyError),
+            pd.ExcelFile(path, engine="openpyxl") as book,
+        ):
+            sheets = book.sheet_names
+            sheet = _choose_sheet(sheets, dialect.sheet, path)
+            cells = book.parse(sheet, header=None, dtype=object, na_filter=False)
         if cells.empty:
             raise ValueError(f"Sheet {sheet!r} of {path.name} is empty. Name another by sheet=.")
         self.cells = cells.map(self._as_text)
@@ -199,8 +204,6 @@ def _choose_sheet(sheets: list[Any], sheet: str | int | None, path: Path) -> Any
 
 class ParquetTable(Table):
     def __init__(self, path: Path) -> None:
-        import pyarrow.parquet
-
         self.path = path
         with explained(path, "Parquet"):
             self.stored = pyarrow.parquet.read_schema(path).names
@@ -209,8 +212,6 @@ class ParquetTable(Table):
     def _load(
         self, columns: list[str], labels: Collection[str], rows: Rows | None, row_is: str
     ) -> pd.DataFrame:
-        import pyarrow.parquet
-
         stored = [self.stored[self.position[name]] for name in columns]
         with explained(self.path, "Parquet"), pyarrow.parquet.ParquetFile(self.path) as file:
             if rows is None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from . import people
 from .assembly import Assembly, Columns, Roles, choose_variables, join_persons, present
-from .columns import Names, recogniser
+from .columns import Names, fold, recogniser
 from .limits import require_within_limit
 from .record import Log, counted, listing
 from .responses import Responses
@@ -72,8 +72,8 @@ def read_long(
     what, names = merged[what], found.tolist()
     require_within_limit("persons", len(index))
     require_within_limit("items", len(names))
+    what, names = _merge_spellings(who, what, names, log)
     _refuse_duplicates(who, what, index, names, table.where)
-    _note_lookalikes(names, log)
 
     rows_of = dict(zip(names, _split(what), strict=True))
     if items is not None:
@@ -116,13 +116,21 @@ def _refuse_duplicates(
         )
 
 
-def _note_lookalikes(items: list[str], log: Log) -> None:
-    names = pd.Index(items)
-    alike = names[names.str.casefold().duplicated(keep=False)]
-    if len(alike):
-        log.concerns.append(
-            f"These items differ only in letter case, and were kept apart: {listing(alike)}."
-        )
+def _merge_spellings(
+    who: np.ndarray, what: np.ndarray, items: list[str], log: Log
+) -> tuple[np.ndarray, list[str]]:
+    """Q1 and q1 are one item, unless most of those who have the rarer one have both."""
+    spellings: dict[str, list[int]] = {}
+    for k in np.argsort(-np.bincount(what), kind="stable"):
+        spellings.setdefault(fold(items[k]), []).append(int(k))
+    target = np.arange(len(items))
+    for usual, *others in spellings.values():
+        for k in others:
+            if np.isin(who[what == k], who[what == usual]).mean() <= 0.5:
+                target[k] = usual
+                log.notes.append(f"Item {items[k]!r} was read as {items[usual]!r}.")
+    merged, kept = pd.factorize(target)
+    return merged[what], [items[k] for k in kept]
 
 
 def _per_person(

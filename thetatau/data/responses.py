@@ -162,16 +162,21 @@ class Responses:
     def with_persons(self, frame: pd.DataFrame | pd.Series) -> Responses:
         """Add or replace person variables, matched by the ID in `frame`'s index."""
         added = people.align(pd.DataFrame(frame), self._persons.index, "the added variables")
+        if self.design is not None and self.design.weights.name in added:
+            raise ValueError(
+                f"{self.design.weights.name!r} is the weight of the survey design. To change it, "
+                "build a new design and attach it with .with_design()."
+            )
         persons = self.persons
         for name in added.columns.intersection(persons.columns):
             persons[name] = added.pop(name)
         data = replace(self, _persons=pd.concat([persons, added], axis=1))
         people.check_roles(data.persons, self.weight_column, self.group_column, self.school_columns)
-        return data
+        return data if self.design is None else data.with_design(self.design)
 
     def with_design(self, design: Design) -> Responses:
         """Attach a survey design. Its full-sample weights become the data's weights."""
-        return replace(self, design=design.subset(self._persons.index))
+        return replace(self, design=design.subset(self._persons.index).with_persons(self._persons))
 
     def screen_rapid(
         self,
@@ -227,7 +232,7 @@ class Responses:
         return decode(dataset)
 
     def __repr__(self) -> str:
-        return f"<Responses: {self.n_persons} persons, {self.n_items} items>"
+        return self.audit().overview
 
 
 def seconds_from_log(log_time: np.ndarray) -> np.ndarray:

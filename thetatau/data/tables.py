@@ -60,6 +60,8 @@ class Table:
         self.names = Names(self.columns, where)
         self.position = {name: k for k, name in enumerate(self.columns)}
         self.labels: dict[str, dict[Any, str]] = {}
+        self.titles: dict[str, str] = {}  # the labels of the columns themselves
+        self.tags: dict[str, set[str]] = {}  # tagged missing values met so far, such as ".M"
         self.notes: list[str] = []
 
     def read(

@@ -1,0 +1,134 @@
+"""What looks wrong in the data as they stand."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from .cells import Cells
+from .columns import fold
+from .record import counted, listing
+from .responses import Responses
+
+
+def score_counts(data: Responses) -> np.ndarray:
+    """How many persons have each score, as item by score."""
+    scored = data.cells.take(data.cells.has_score)
+    width = int(scored.score.max(initial=0)) + 1
+    return _crosstab(scored.item, scored.score, data.n_items, width)
+
+
+def _crosstab(rows: np.ndarray, columns: np.ndarray, height: int, width: int) -> np.ndarray:
+    flat = rows.astype(np.int64) * width + columns
+    return np.bincount(flat, minlength=height * width).reshape(height, width)
+
+
+def item_rest_correlations(data: Responses) -> np.ndarray:
+    """Each score against the person's mean on the other items, centred to allow for booklets."""
+    scored = data.cells.take(data.cells.has_score)
+    scored = scored.take(np.bincount(scored.person)[scored.person] > 1)
+    item, person = scored.item, scored.person
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(item, values, minlength=data.n_items)
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        return values - total(values)[item] / np.bincount(item)[item]
+
+    own = centred(scored.score.astype(float))
+    rest = centred((np.bincount(person, own)[person] - own) / (np.bincount(person)[person] - 1))
+    scale = np.sqrt(total(own**2) * total(rest**2))
+    return np.divide(
+        total(own * rest), scale, out=np.full(data.n_items, np.nan), where=scale > 1e-9
+    )
+
+
+def linked_sets(data: Responses) -> list[pd.Index]:
+    """The sets of items that common persons tie together, largest first. One set is sound."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    scored = data.cells.take(data.cells.has_score)
+    same = np.diff(scored.person) == 0
+    edges = scored.item[:-1][same], scored.item[1:][same]
+    graph = sparse.coo_array((np.ones(same.sum()), edges), shape=(data.n_items, data.n_items))
+    _, component = connected_components(graph, directed=False)
+    answered = np.bincount(scored.item, minlength=data.n_items) > 0
+    sets = [data.items[component == label] for label in np.unique(component[answered])]
+    return sorted(sets, key=len, reverse=True)
+
+
+def item_flags(data: Responses, counts: np.ndarray, correlations: np.ndarray) -> pd.DataFrame:
+    """Item by flag. Each column's name completes "These items are …"."""
+    seen, n = counts > 0, counts.sum(axis=1)
+    lowest, highest = seen.argmax(axis=1), seen.shape[1] - 1 - seen[:, ::-1].argmax(axis=1)
+    levels = seen.sum(axis=1)
+    timed = np.bincount(data.cells.item[data.cells.has_time], minlength=data.n_items) > 0
+    flags = {
+        "empty (no scores)": n == 0,
+        "constant (one score only)": levels == 1,
+        "missing a score between others": (levels > 1) & (highest - lowest >= levels),
+        "scored from above 0": (levels > 1) & (lowest > 0),
+        "perhaps miskeyed (negative item-rest correlation)": correlations * np.sqrt(n) < -2,
+        "without times": ~timed & timed.any(),
+    }
+    return pd.DataFrame(flags, data.items)
+
+
+def concerns(data: Responses, counts: np.ndarray, flags: pd.DataFrame) -> Iterator[str]:
+    for flag in flags:
+        if flags[flag].any():
+            named = data.items[flags[flag].to_numpy()]
+            yield f"{counted(len(named), 'item')} {flag}: {listing(named)}."
+    sets = linked_sets(data)
+    if len(sets) > 1:
+        shown = listing([f"({listing(items, 4)})" for items in sets], 4)
+        yield (
+            f"The items fall into {len(sets)} sets that are not linked by any person: {shown}. "
+            "Their scales agree only if the sets went to random samples of one population."
+        )
+    cells = data.cells
+    if data.groups is not None and len(data.groups.categories) > 1:
+        yield from _group_concerns(cells, data.groups, data.items, counts > 0)
+    silent = np.bincount(cells.person[cells.has_score], minlength=data.n_persons) == 0
+    if silent.any():
+        yield (
+            f"{counted(silent.sum(), 'person')} with no answers, kept: "
+            f"{listing(data.persons.index[silent].tolist(), 3)}."
+        )
+    if data.weights is not None and not data.weights.all():
+        yield f"{counted((data.weights == 0).sum(), 'person')} with zero weight, kept and scored."
+    hours = np.count_nonzero(cells.log_time > np.log(7200))
+    if hours:
+        yield f"{counted(hours, 'time')} above two hours; see .screen_extreme()."
+
+
+def _group_concerns(
+    cells: Cells, groups: pd.Categorical, items: pd.Index, possible: np.ndarray
+) -> Iterator[str]:
+    names, group = groups.categories, groups.codes[cells.person]
+    alike = names[names.map(fold).duplicated(keep=False)]
+    if len(alike):
+        yield f"Groups that differ only in case or spacing are separate: {listing(map(repr, alike))}."
+    timed = np.bincount(group[cells.has_time], minlength=len(names)) > 0
+    if timed.any() and not timed.all():
+        yield f"{counted((~timed).sum(), 'group')} with no times: {listing(names[~timed])}."
+    scored = cells.has_score
+    # Distinct triples only: a table of group by item by score could be huge.
+    pair = cells.item[scored].astype(np.int64) * len(names) + group[scored]
+    present = pd.unique(pair * possible.shape[1] + cells.score[scored]) // possible.shape[1]
+    pairs, levels = np.unique(present, return_counts=True)
+    item, group = np.divmod(pairs, len(names))
+    reach = np.bincount(item, minlength=len(items))
+    unseen = np.flatnonzero((reach > 0) & (reach < len(names)))
+    if len(unseen):
+        shown = [f"{items[k]} ({listing(names.delete(group[item == k]), 3)})" for k in unseen[:5]]
+        yield f"{counted(len(unseen), 'item')} unseen in some group: {_first(shown, len(unseen))}."
+    short = np.flatnonzero(levels < possible.sum(axis=1)[item])
+    if len(short):
+        shown = [f"{items[item[k]]} in {names[group[k]]}" for k in short[:5]]
+        yield f"A score category is empty in a group: {_first(shown, len(short))}."
+
+
+def _first(shown: list[str], total: int) -> str:
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")

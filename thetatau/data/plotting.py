@@ -1,0 +1,101 @@
+"""A first look at the data: who saw which items, and how long each score took."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from .responses import Responses
+
+PANELS, PER_ROW, ROWS_DRAWN, TICKS = 12, 4, 1500, 30
+STATES = {"neither": "#ffffff", "score only": "#e69f00", "time only": "#cc79a7", "both": "#35618f"}
+
+
+def overview(data: Responses, items: Sequence[str] | None) -> Figure:
+    timed = np.unique(data.cells.item[data.cells.has_time])
+    if items is None:
+        shown = timed[np.linspace(0, len(timed) - 1, min(PANELS, len(timed))).round().astype(int)]
+    else:
+        shown = data.items.get_indexer(data.select(items=items).items)
+    rows = -(-len(shown) // PER_ROW)
+    # Item names are the user's text, in which $ is no formula.
+    with plt.rc_context({"text.parse_math": False, "font.size": 9}):
+        figure = plt.figure(figsize=(10, 3.6 + 1.7 * rows + 0.7 * bool(rows)), layout="constrained")
+        if rows:
+            top, bottom = figure.subfigures(2, 1, height_ratios=[3.6, 1.7 * rows + 0.7])
+            some = f" ({len(shown)} of {len(timed)} items; choose with items=)"
+            bottom.suptitle(f"Times by score{some if len(shown) < len(timed) else ''}")
+            _times(bottom, data, shown, rows)
+        _pattern((top if rows else figure).subplots(), data)
+    return figure
+
+
+def _pattern(axes: Any, data: Responses) -> None:
+    drawn = np.linspace(0, data.n_persons - 1, min(ROWS_DRAWN, data.n_persons)).round()
+    cells = data.cells.subset(drawn, None, data.n_items)
+    state = np.zeros((len(drawn), data.n_items), dtype=int)
+    state[cells.person, cells.item] = cells.has_score + 2 * cells.has_time
+    # A person goes with the commonest pattern that holds all their items, so that those who did
+    # not finish stay with their booklet.
+    patterns, own, sizes = np.unique(state > 0, axis=0, return_inverse=True, return_counts=True)
+    within = patterns.astype(np.float32) @ (~patterns).T.astype(np.float32) == 0
+    booklet = (within * sizes).argmax(axis=1)[own]
+    order = np.lexsort((-(state > 0).sum(axis=1), -booklet))
+    colours = np.array([to_rgb(colour) for colour in STATES.values()])
+    extent = (-0.5, data.n_items - 0.5, data.n_persons, 0)
+    axes.imshow(colours[state[order]], aspect="auto", interpolation="nearest", extent=extent)
+    ticks = np.arange(0, data.n_items, -(-data.n_items // TICKS))
+    names = [_short(name) for name in data.items[ticks]]
+    axes.set_xticks(ticks, names, rotation=90 if max(map(len, names)) > 3 else 0)
+    sampled = f" (drawn from {len(drawn):,} persons)" if len(drawn) < data.n_persons else ""
+    axes.set(title=f"Booklet pattern{sampled}", xlabel="item", ylabel="persons, sorted by pattern")
+    handles = [Patch(fc=colour, ec="0.5", label=name) for name, colour in STATES.items()][::-1]
+    axes.legend(
+        handles=handles, title="observed", loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+    )
+
+
+def _times(figure: Any, data: Responses, shown: np.ndarray, rows: int) -> None:
+    cells = data.cells.take(data.cells.has_time & np.isin(data.cells.item, shown))
+    low, high = np.quantile(cells.log_time, [0.001, 0.999]) if len(cells) else (0, 1)
+    edges = np.linspace(low - 0.1, high + 0.1, 33)
+    scores = np.unique(cells.score)
+    colours = dict(zip(scores[scores >= 0], _palette(np.count_nonzero(scores >= 0)), strict=True))
+    colours[-1] = "0.6"
+    grid = figure.subplots(rows, min(PER_ROW, len(shown)), squeeze=False)
+    for axes, item in zip(grid.flat, shown, strict=False):
+        own = cells.take(cells.item == item)
+        for score, log_time in pd.Series(own.log_time).groupby(own.score):
+            counts, _ = np.histogram(log_time.clip(edges[0], edges[-1]), edges)
+            axes.stairs(counts, np.exp(edges), color=colours[score], fill=True, alpha=0.2)
+            axes.stairs(counts, np.exp(edges), color=colours[score], linewidth=1.2)
+        axes.set(xscale="log", xlim=np.exp(edges[[0, -1]]), title=_short(data.items[item]))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high - low < 5 else (1,)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:g}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.spines[["top", "right"]].set_visible(False)
+    for axes in grid.flat[len(shown) :]:
+        axes.remove()
+    figure.supxlabel("seconds (log scale)", fontsize=9)
+    figure.supylabel("persons", fontsize=9)
+    handles = [Patch(color=colours[s], label="none" if s < 0 else str(s)) for s in scores]
+    figure.legend(handles=handles, title="score", loc="outside right upper", frameon=False)
+
+
+def _palette(count: int) -> list[Any]:
+    distinct = ["#d55e00", "#0072b2", "#009e73", "#7b3294"]
+    return (
+        distinct[:count]
+        if count <= 4
+        else list(plt.get_cmap("viridis")(np.linspace(0, 0.9, count)))
+    )
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 20 else f"{name[:10]}…{name[-9:]}"
