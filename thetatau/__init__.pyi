@@ -1,4 +1,6 @@
 from . import datasets as datasets
+from . import models as models
+from . import priors as priors
 from . import survey as survey
 from .data import Responses as Responses
 from .data import from_arrays as from_arrays
@@ -6,3 +8,18 @@ from .data import read_long as read_long
 from .data import read_pisa as read_pisa
 from .data import read_timss as read_timss
 from .data import read_wide as read_wide
+from .inference import ConvergenceWarning as ConvergenceWarning
+from .inference import EditedModelWarning as EditedModelWarning
+from .inference import fit as fit
+from .inference import load as load
+from .inference import marginalize as marginalize
+from .inference import save as save
+from .models import published_items as published_items
+from .priors import Prior as Prior
+from .scoring import estimates as estimates
+from .scoring import item_table as item_table
+from .scoring import plausible_values as plausible_values
+from .scoring import scores as scores
+from .scoring import statistics as statistics
+from .scoring import summary as summary
+from .simulation import simulate as simulate

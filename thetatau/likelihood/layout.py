@@ -74,6 +74,14 @@ def unpack(flat: np.ndarray, sizes: Sizes) -> Parameters:
     )
 
 
+def has_density(flat: np.ndarray, sizes: Sizes) -> bool:
+    """Whether the parameters are usable: a wild step of a sampler can overflow or reach a bound."""
+    items, _, population, _ = unpack(flat, sizes)
+    spreads = np.append(items[TIME_SD], population[[RESIDUAL_VARIANCE, SPEED_VARIANCE]])
+    within = (np.abs(flat) < 1e8).all() and (np.abs(items[DEPENDENCE]) < 1).all()
+    return bool(within and (spreads > 1e-8).all())
+
+
 @dataclass(frozen=True, eq=False)
 class Observations:
     """Observed cells, sorted by person and item, with the little that is known of both."""

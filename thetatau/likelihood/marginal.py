@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -58,7 +59,7 @@ class MarginalLikelihood:
         layout = arrange(observations)
         scores = scored_cells(observations) if observations.dependent else bundle(observations)
         by_seat = (layout.person >= 0) * (1.0 if weights is None else weights[layout.person])
-        bounds = np.append(np.arange(0, len(by_seat), _STRETCH), len(by_seat))
+        bounds = _stretches(0, len(by_seat))
         rule, counts = _choose(flat, observations, layout, scores, None, level, dtype)
         return cls(observations, layout, scores, by_seat, bounds, dtype, rule, level, counts)
 
@@ -88,6 +89,11 @@ class MarginalLikelihood:
         value = passes.gradient_pass(flat, self.layout, self.rule, self.weights, bounds, gradient)
         return value, gradient[0]
 
+    def split(self, pieces: int) -> list[np.ndarray]:
+        """Bounds of about equal parts of the persons."""
+        edges = np.linspace(0, len(self.layout.group), pieces + 1).astype(np.int64) * WIDTH
+        return [_stretches(first, stop) for first, stop in pairwise(edges)]
+
     def person_gradients(self, flat: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield some persons' positions and their unweighted gradients, until all have come."""
         seated = self.layout.person
@@ -108,6 +114,10 @@ class MarginalLikelihood:
         result = np.empty((passes.RESULT_ROWS, len(everyone)))
         passes.person_pass(flat, self.layout, self.rule, everyone, True, rng, result)
         return Persons._make([*result[: passes.U_MEAN], result[passes.THETA], result[passes.TAU]])
+
+
+def _stretches(first: int, stop: int) -> np.ndarray:
+    return np.append(np.arange(first, stop, _STRETCH), stop)
 
 
 def _choose(

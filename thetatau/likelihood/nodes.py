@@ -237,7 +237,11 @@ def collect_gradient(
     items, b, by = parameters.items, parameters.thresholds, gradient.items
     for item in range(layout.sizes.items):
         first, stop = layout.threshold_start[item], layout.threshold_start[item + 1]
-        sd, gamma, phi = items[TIME_SD, item], items[SPEED_LOADING, item], items[CROSS_LOADING, item]
+        sd, gamma, phi = (
+            items[TIME_SD, item],
+            items[SPEED_LOADING, item],
+            items[CROSS_LOADING, item],
+        )
         for above in range(first, stop + (stop > first)):
             for timed in range(2):
                 row = 2 * (above + item) + timed
@@ -247,7 +251,9 @@ def collect_gradient(
                 lower = scale * drain(work.sums, row, _LOWER)
                 theta = scale * drain(work.sums, row, _ON_THETA)
                 tau = scale * drain(work.sums, row, _ON_TAU)
-                residual = (scale * drain(work.sums, row, _ON_TIME) - phi * theta + gamma * tau) / sd
+                residual = (
+                    scale * drain(work.sums, row, _ON_TIME) - phi * theta + gamma * tau
+                ) / sd
                 upper_at, lower_at = max(above - 1, first), min(above, stop - 1)
                 gradient.thresholds[upper_at] += both - lower
                 gradient.thresholds[lower_at] += lower

@@ -1,0 +1,30 @@
+"""Wording shared by the errors and notes of the modelling code."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+def listing(names: Iterable[Any], most: int = 8) -> str:
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def unknown(what: str, names: Iterable[Any], valid: Iterable[Any]) -> ValueError:
+    wrong, right = [str(name) for name in names], [str(name) for name in valid]
+    close = get_close_matches(wrong[0], right, n=1)
+    guess = f" Did you mean {close[0]!r}?" if close else ""
+    return ValueError(
+        f"Unknown {what}: {listing(map(repr, wrong))}.{guess} Choose from {listing(right, 25)}."
+    )
+
+
+def require_choice(what: str, value: Any, valid: Iterable[Any]) -> None:
+    if value not in (valid := list(valid)):
+        raise unknown(what, [value], valid)
+
+
+def require_count(what: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise ValueError(f"{what} must be a whole number of at least {least}, not {value!r}.")

@@ -1,0 +1,16 @@
+"""Integrate out, find the mode, sample, check, and draw the persons back; save and load."""
+
+from .convergence import ConvergenceWarning
+from .files import load, save
+from .fitted import Fitted
+from .fitting import EditedModelWarning, fit, marginalize
+
+__all__ = [
+    "ConvergenceWarning",
+    "EditedModelWarning",
+    "Fitted",
+    "fit",
+    "load",
+    "marginalize",
+    "save",
+]

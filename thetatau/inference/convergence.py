@@ -1,0 +1,139 @@
+"""Whether a fit can be trusted, and what to do when it cannot."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._messages import listing
+from .laplace import PARETO_LIMIT
+from .mode import Mode
+from .runtime import Runtime
+
+RHAT_LIMIT = 1.01
+LEAST_ESS = 400
+QUADRATURE_LIMIT = 0.1
+STATISTICS = ("r_hat", "ess_bulk", "ess_tail")
+# Unconstrained SDs and slopes past which the likelihood is as good as flat.
+_FLAT_SD, _STEEP = 5.0, 15.0
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit's results should not be used as they are."""
+
+
+def chain_statistics(posterior: xr.Dataset, runtime: Runtime) -> xr.Dataset:
+    """R-hat and effective sample sizes along `statistic`; NaN for what is fixed or absent."""
+    from arviz_stats.base import array_stats
+
+    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    arrays = [variable.values.reshape(chains, draws, -1) for variable in posterior.values()]
+    series = np.moveaxis(np.concatenate(arrays, axis=-1), -1, 0)
+    varying = np.flatnonzero(np.ptp(series, axis=(1, 2)) > 0)
+
+    def some(indices: range) -> np.ndarray:
+        chosen = series[varying[indices]]
+        # R-hat needs two chains, and a single chain has two halves.
+        halves = chosen if chains > 1 else chosen[:, 0, draws % 2 :].reshape(len(chosen), 2, -1)
+        tail = array_stats.ess(chosen, method="tail", prob=0.05)
+        return np.stack([array_stats.rhat(halves), array_stats.ess(chosen), tail])
+
+    table = np.full((len(STATISTICS), len(series)), np.nan)
+    pieces = runtime.batches("Checking convergence", some, len(varying), 32)
+    table[:, varying] = np.concatenate([table[:, :0], *pieces], axis=1)
+    parts = np.split(table, np.cumsum([array.shape[-1] for array in arrays])[:-1], axis=1)
+    variables = {
+        name: (("statistic", *variable.dims[2:]), part.reshape(len(table), *variable.shape[2:]))
+        for (name, variable), part in zip(posterior.items(), parts, strict=True)
+    }
+    coords = posterior.drop_dims(["chain", "draw"]).coords
+    return xr.Dataset(variables, {**coords, "statistic": list(STATISTICS)})
+
+
+def label(name: Any, variable: xr.DataArray, position: tuple[Any, ...]) -> str:
+    """As ArviZ names an entry: `intercept[item 3, 1]`."""
+    pairs = zip(variable.dims, position, strict=True)
+    labels = ", ".join(str(variable[dim].values[at]) for dim, at in pairs)
+    return f"{name}[{labels}]" if position else str(name)
+
+
+def _where(flags: Mapping[Any, xr.DataArray]) -> list[str]:
+    return [
+        label(name, flag, tuple(position))
+        for name, flag in flags.items()
+        for position in np.argwhere(flag.values)
+    ]
+
+
+def mixing_problems(statistics: xr.Dataset) -> list[str]:
+    rhat, ess = (
+        statistics.sel(statistic="r_hat"),
+        statistics.isel(statistic=[1, 2]).min("statistic"),
+    )
+    problems = []
+    if names := _where(rhat > RHAT_LIMIT):
+        worst = max(float(variable.fillna(0).max()) for variable in rhat.values())
+        problems.append(
+            f"The chains disagree (R-hat up to {worst:.3f}, above {RHAT_LIMIT}) on "
+            f"{listing(names, 5)}. Fit again with more draws= and tune=."
+        )
+    if names := _where(ess < LEAST_ESS):
+        worst = min(float(variable.fillna(np.inf).min()) for variable in ess.values())
+        problems.append(
+            f"The bulk or tail effective sample size is as low as {worst:.0f}, below {LEAST_ESS}, "
+            f"for {listing(names, 5)}. Fit again with more draws=."
+        )
+    return problems
+
+
+def divergence_problems(sample_stats: xr.Dataset) -> list[str]:
+    diverging = sample_stats.get("diverging")
+    if diverging is None or not diverging.any():
+        return []
+    return [
+        f"{int(diverging.sum())} of {diverging.size} draws diverged, so the posterior may be "
+        "biased. Fit again with target_accept=0.99; if they remain, tighten the priors of items "
+        "that have few answers."
+    ]
+
+
+def importance_problems(k: float) -> list[str]:
+    if k <= PARETO_LIMIT:
+        return []
+    return [
+        f"The posterior is too far from normal to correct (Pareto k = {k:.2f}, above "
+        f"{PARETO_LIMIT}), so the draws are the plain normal approximation. Use method='nuts'."
+    ]
+
+
+def quadrature_problems(error: float) -> list[str]:
+    if error <= QUADRATURE_LIMIT:
+        return []
+    return [
+        f"Even the finest quadrature may be off by {error:.2f} standard errors. Look for items "
+        "with extreme slopes or residual correlations near ±1, and drop them or tighten their "
+        "priors."
+    ]
+
+
+def optimum_problems(mode: Mode, coords: Mapping[str, Any]) -> list[str]:
+    vector, spread = mode.target.vector, np.linalg.norm(mode.root, axis=1)
+    flags = {}
+    for name, block in vector.blocks.items():
+        own, flat = vector.slices[name], np.zeros(block.free.shape, bool)
+        steep = name == "discrimination" and np.abs(mode.x[own]) > _STEEP
+        flat[block.free] = (spread[own] > _FLAT_SD) | steep
+        flags[name] = xr.DataArray(flat, {dim: coords[dim] for dim in block.dims}, block.dims)
+    if names := _where(flags):
+        return [
+            f"The likelihood has no clear maximum for {listing(names, 5)}: the data hardly "
+            "bound them, and their estimates mean little. Use method='nuts', whose priors keep "
+            "them finite, or leave out those items or covariates."
+        ]
+    if not mode.distance < 0.05:
+        return [
+            f"The optimiser stopped about {mode.distance:.2f} standard errors short of the "
+            "maximum. Use method='nuts', or leave out items that have very few answers."
+        ]
+    return []

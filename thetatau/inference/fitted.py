@@ -1,0 +1,133 @@
+"""How a fit carries its data and model, and reading them back."""
+
+import json
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..data import Responses
+from ..data.covariates import Covariates
+from ..likelihood import MarginalLikelihood
+from ..models import Description
+from ..models.reporting import to_vectors
+from ..models.specification import Specification
+
+FORMAT_VERSION = 1
+
+
+def describing_groups(description: Description) -> dict[str, xr.Dataset]:
+    """The groups from which `Fitted` rebuilds the description, and ArviZ's `observed_data`."""
+    covariates, coverage = description.covariates, description.coverage
+    observed = {"score": ("score_cell", coverage.category[coverage.category >= 0].astype(np.int16))}
+    if description.specification.times:
+        observed["log_time"] = ("time_cell", coverage.log_time[~np.isnan(coverage.log_time)])
+    groups = {"data": description.data.to_dataset(), "observed_data": xr.Dataset(observed)}
+    if covariates.names or covariates.notes:
+        # The columns themselves, since another version might code the formula differently.
+        groups["covariates"] = xr.Dataset(
+            {
+                "matrix": (("person", "covariate"), covariates.values),
+                "indicator": ("covariate", covariates.indicator),
+            },
+            {"covariate": np.array(covariates.names, str)},
+            {"notes": json.dumps(covariates.notes)},
+        )
+    return groups
+
+
+class Fitted:
+    """A fit's data, description and likelihood, each rebuilt when it is first needed."""
+
+    def __init__(self, fit: xr.DataTree) -> None:
+        if not isinstance(fit, xr.DataTree) or "thetatau_format" not in fit.attrs:
+            raise ValueError(
+                f"Expected a result of thetatau.fit or thetatau.load, not this {type(fit).__name__}."
+            )
+        self.tree = fit
+        self.method: str = fit.attrs["method"]
+        self.edited = bool(fit.attrs["edited"])
+        self.problems: list[str] = json.loads(fit.attrs["problems"])
+        self.notes: list[str] = json.loads(fit.attrs["notes"])
+
+    def has(self, group: str) -> bool:
+        return group in self.tree.children
+
+    def group(self, name: str) -> xr.Dataset:
+        if not self.has(name):
+            reason = " Its model has no `theta` by person." if name == "scores" else ""
+            raise ValueError(f"This fit has no {name}.{reason}")
+        return self.tree[name].to_dataset()
+
+    @cached_property
+    def data(self) -> Responses:
+        return Responses.from_dataset(self.group("data"))
+
+    @property
+    def persons(self) -> pd.Index:
+        """The IDs as they were read, unless an edit has changed who is in the model."""
+        labels = self.group("scores").get_index("person")
+        if self.has("data") and (
+            not self.edited or labels.equals(pd.Index(self.data.person_labels))
+        ):
+            return self.data.persons.index
+        return labels
+
+    @cached_property
+    def original(self) -> Description:
+        """What the factory built, before any edit."""
+        if self.has("covariates"):
+            stored = self.group("covariates")
+            names, notes = map(str, stored["covariate"].values), json.loads(stored.attrs["notes"])
+            matrix, indicator = stored["matrix"].values, stored["indicator"].values
+            covariates = Covariates(matrix, tuple(names), tuple(notes), indicator)
+        else:
+            covariates = Covariates(np.zeros((self.data.n_persons, 0)), (), (), np.zeros(0, bool))
+        specification = Specification.from_json(self.tree.attrs["specification"])
+        return Description(self.data, specification, covariates)
+
+    @property
+    def description(self) -> Description:
+        """What was fitted."""
+        if self.edited:
+            raise ValueError(
+                "This needs the model's likelihood, but the model was edited, so its description "
+                "no longer holds. Work from the fit's own draws with PyMC and ArviZ."
+            )
+        return self.original
+
+    @cached_property
+    def estimate(self) -> np.ndarray:
+        """The kernels' vector at the point estimates."""
+        return to_vectors(self.description, self.group("estimates"))
+
+    @property
+    def draw_count(self) -> int:
+        sizes = self.tree["posterior"].sizes
+        return sizes["chain"] * sizes["draw"]
+
+    def vectors(self, draws: np.ndarray | None = None) -> np.ndarray:
+        """The kernels' vectors in rows: of all draws, chain after chain, or of some positions."""
+        posterior = self.group("posterior")[list(self.group("estimates"))]
+        if draws is not None:
+            chain, draw = np.divmod(draws, posterior.sizes["draw"])
+            posterior = posterior.drop_vars(["chain", "draw"]).isel(
+                chain=xr.Variable("chosen", chain), draw=xr.Variable("chosen", draw)
+            )
+            posterior = posterior.rename(chosen="draw")
+        return to_vectors(self.description, posterior).reshape(-1, len(self.estimate))
+
+    @cached_property
+    def likelihood(self) -> MarginalLikelihood:
+        """Sized at the estimates, finely enough for every draw."""
+        description = self.description
+        dtype = np.float64 if self.method == "ml" else np.float32  # as compiled for the fit
+        return MarginalLikelihood.at(
+            self.estimate, description.observations, description.weights, dtype, level=1
+        )
+
+    def person_draws(self) -> xr.Dataset:
+        """The stored draws of θ and τ, wherever the fit's size has put them."""
+        group = self.group("person_posterior" if self.has("person_posterior") else "posterior")
+        return group[[name for name in ("theta", "tau") if name in group]]

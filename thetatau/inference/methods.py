@@ -1,0 +1,191 @@
+"""The three ways of fitting a description. Each returns the groups of a fit."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..models import Description
+from ..models.reporting import to_dataset, to_named
+from ..models.vector import FreeVector
+from . import convergence, laplace, nuts, sandwich
+from .mode import MOST_LEVELS, Mode, find_mode, quadrature_error
+from .persons import draw_persons, scores_dataset
+from .runtime import Runtime
+
+DEFAULT_DRAWS = 1000
+_DEFAULT_TUNE = 150
+_ACCEPTANCE_RATES = (0.8, 0.93, 0.99)
+_MOST_RUNS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What the user chose. What is None may be raised until the checks pass."""
+
+    draws: int | None
+    chains: int | None
+    tune: int | None
+    target_accept: float | None
+
+
+@dataclass
+class Outcome:
+    groups: dict[str, xr.Dataset]
+    problems: list[str]
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+
+def by_maximum_likelihood(
+    description: Description, settings: Settings, runtime: Runtime, rng: np.random.Generator
+) -> Outcome:
+    vector = FreeVector(description, bayesian=False)
+    mode = find_mode(vector, runtime)
+    found = mode.target.finer(mode.x).likelihood.persons(vector.forward(mode.x)[1])
+    scores = scores_dataset(description, np.array(found[1:5]))
+    errors = sandwich.standard_errors(mode, mode.root)
+
+    # The estimates' sampling distribution, for plausible values and checks. Along a direction
+    # that the likelihood does not bound, it is held to an SD of 1.
+    variances, axes = np.linalg.eigh(mode.root @ mode.root.T)
+    shape = (settings.chains or 1, settings.draws or DEFAULT_DRAWS)
+    z = rng.standard_normal((shape[0] * shape[1], vector.size))
+    draws = mode.x + (z * np.sqrt(np.clip(variances, 0, 1))) @ axes.T
+    groups = {
+        "posterior": _posterior(vector, draws, shape)[0],
+        "estimates": to_dataset(description, vector.named(mode.x[None])),
+        "standard_errors": errors,
+        "scores": scores.assign(log_likelihood=("person", found.log_likelihood)),
+    }
+    problems = convergence.optimum_problems(mode, description.coords)
+    problems += convergence.quadrature_problems(mode.quadrature_shift)
+    attrs = {"log_likelihood": mode.value, "quadrature_error": mode.quadrature_shift}
+    return Outcome(groups | _design_group(mode, errors, runtime), problems, attrs)
+
+
+def by_laplace(
+    description: Description, settings: Settings, runtime: Runtime, rng: np.random.Generator
+) -> Outcome:
+    shape = (settings.chains or 1, settings.draws or DEFAULT_DRAWS)
+    mode, error = _checked_mode(description, runtime, rng)
+    draws, k, effective = laplace.sample(mode, runtime, rng, shape[0] * shape[1])
+    problems = convergence.importance_problems(k) + convergence.quadrature_problems(error)
+    attrs = {"pareto_k": k, "importance_ess": effective, "quadrature_error": error}
+    return Outcome(_bayesian_groups(mode, draws, shape, runtime, rng), problems, attrs)
+
+
+def by_nuts(
+    description: Description, settings: Settings, runtime: Runtime, rng: np.random.Generator
+) -> Outcome:
+    mode, _ = _checked_mode(description, runtime, rng)
+    while True:
+        draws, sample_stats, statistics = _sample_until_mixed(mode, settings, runtime, rng)
+        shape, draws = draws.shape[:2], draws.reshape(-1, draws.shape[2])
+        error = quadrature_error(mode, draws, runtime)
+        if error <= convergence.QUADRATURE_LIMIT or mode.target.likelihood.level >= MOST_LEVELS:
+            break
+        mode = mode.refined(2)
+    problems = convergence.divergence_problems(sample_stats)
+    problems += convergence.mixing_problems(statistics) + convergence.quadrature_problems(error)
+    groups = _bayesian_groups(mode, draws, shape, runtime, rng)
+    groups |= {"sample_stats": sample_stats, "convergence": statistics}
+    return Outcome(groups, problems, {"quadrature_error": error})
+
+
+def _checked_mode(
+    description: Description, runtime: Runtime, rng: np.random.Generator
+) -> tuple[Mode, float]:
+    """The posterior mode, with a quadrature that also holds across the normal around it."""
+    mode = find_mode(FreeVector(description, bayesian=True), runtime)
+    around = mode.x + rng.standard_normal((10, len(mode.x))) @ mode.root.T
+    while True:
+        error = quadrature_error(mode, around, runtime)
+        if error <= convergence.QUADRATURE_LIMIT / 2 or mode.target.likelihood.level >= MOST_LEVELS:
+            return mode, error
+        mode = mode.refined(1)
+
+
+def _sample_until_mixed(
+    mode: Mode, settings: Settings, runtime: Runtime, rng: np.random.Generator
+) -> tuple[np.ndarray, xr.Dataset, xr.Dataset]:
+    """Start again with smaller steps after divergences, and add draws while chains disagree."""
+    vector, chains = mode.target.vector, settings.chains or 4
+    rates = list(_ACCEPTANCE_RATES) if settings.target_accept is None else [settings.target_accept]
+    runs: list[tuple[np.ndarray, xr.Dataset]] = []
+    while True:
+        run = nuts.sample(
+            mode,
+            runtime,
+            rng,
+            draws=settings.draws or DEFAULT_DRAWS,
+            chains=chains,
+            tune=settings.tune or _DEFAULT_TUNE,
+            target_accept=rates[0],
+        )
+        if run[1]["diverging"].any() and len(rates) > 1:
+            runs, rates = [], rates[1:]
+            continue
+        runs.append(run)
+        draws = vector.oriented(np.concatenate([draws for draws, _ in runs], axis=1))
+        lead = {"chain": chains, "draw": draws.shape[1]}
+        named = vector.named(draws.reshape(-1, vector.size))
+        statistics = convergence.chain_statistics(
+            to_dataset(vector.description, named, lead), runtime
+        )
+        if settings.draws or len(runs) == _MOST_RUNS or not convergence.mixing_problems(statistics):
+            sample_stats = xr.concat([stats for _, stats in runs], "draw")
+            return draws, sample_stats.assign_coords(draw=np.arange(lead["draw"])), statistics
+
+
+def _posterior(
+    vector: FreeVector, draws: np.ndarray, shape: tuple[int, ...]
+) -> tuple[xr.Dataset, list[str], np.ndarray]:
+    """The parameters' draws, the names of those to report, and the kernels' vectors."""
+    free, flats = vector.expand(draws)
+    named = to_named(vector.description, free, flats)
+    reported = list(named)
+    # PyMC's own functions, such as sample_posterior_predictive, look for the model's variables.
+    for name, block in vector.blocks.items():
+        if block.variable not in named:
+            whole = block.free.all()
+            values = free[name].reshape(len(draws), *block.free.shape) if whole else free[name]
+            named[block.variable] = (block.dims if whole else (f"{name}_entry",), values)
+    posterior = to_dataset(vector.description, named, {"chain": shape[0], "draw": shape[1]})
+    return posterior, reported, flats.reshape(*shape, -1)
+
+
+def _bayesian_groups(
+    mode: Mode,
+    draws: np.ndarray,
+    shape: tuple[int, ...],
+    runtime: Runtime,
+    rng: np.random.Generator,
+) -> dict[str, xr.Dataset]:
+    vector, description = mode.target.vector, mode.target.vector.description
+    posterior, reported, flats = _posterior(vector, vector.oriented(draws), shape)
+    latent, pointwise, scores = draw_persons(
+        description, mode.target.likelihood, flats, runtime, rng
+    )
+    log_priors = {name: ((), values) for name, values in vector.log_priors(draws).items()}
+    parameters, lead = posterior[reported], ("chain", "draw")
+    # Fixed values stay exact: a mean of equal numbers can differ from them in the last digit.
+    first = parameters.isel(chain=0, draw=0, drop=True)
+    groups = {
+        "estimates": first + (parameters - first).mean(lead, skipna=False),
+        "scores": scores,
+        "log_prior": to_dataset(description, dict(log_priors), dict(zip(lead, shape, strict=True))),
+    }
+    if pointwise is None:
+        groups |= {"posterior": posterior, "person_posterior": latent}
+    else:
+        groups |= {"posterior": posterior.assign(latent), "log_likelihood": pointwise}
+    return groups | _design_group(mode, parameters.std(lead, skipna=False), runtime)
+
+
+def _design_group(mode: Mode, model_errors: xr.Dataset, runtime: Runtime) -> dict[str, xr.Dataset]:
+    weights = mode.target.vector.description.weights
+    if weights is None or not len(mode.x):
+        return {}
+    runtime.stage("Design standard errors")
+    return {"design_errors": sandwich.design_errors(mode, weights, model_errors)}

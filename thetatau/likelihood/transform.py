@@ -1,0 +1,210 @@
+"""From a sampler's unconstrained vector to the kernels' parameters, with priors, and back."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from .jit import INNER, inlined, inner, kernel
+from .layout import (
+    ON_ABILITY,
+    ON_SPEED,
+    RESIDUAL_VARIANCE,
+    SPEED_EFFECT,
+    SPEED_VARIANCE,
+    Sizes,
+    unpack,
+)
+
+# Rows of Transform.numbers and Transform.links.
+LOWER, UPPER, MU, SIGMA = range(4)
+MU_FACTOR, SIGMA_FACTOR, UNCONSTRAINED = range(3)
+
+
+class Transform(NamedTuple):
+    """A table of the free parameters, and of where each enters the kernels' vector.
+
+    That vector is first filled as declared: gaps for thresholds, the variance of θ in place of its
+    residual variance, and effects per residual SD. Each prior is normal, of the value or of its
+    unconstrained form, and its mu and sigma may be multiplied by other free parameters.
+    """
+
+    sizes: Sizes
+    numbers: np.ndarray  # by free parameter; an infinite sigma is a flat prior
+    links: np.ndarray  # by free parameter; -1 for no factor
+    source: np.ndarray  # by declared entry: its free parameter, or -1
+    constant: np.ndarray  # by declared entry
+    is_gap: np.ndarray  # by threshold
+    covariance: np.ndarray  # of the covariates
+    correlation: bool  # the link of θ and τ is declared as ρ, not as an effect
+
+
+@register_jitable(**INNER)
+def effect_from_correlation(rho: Any) -> Any:
+    return rho / (1 - rho * rho) ** 0.5
+
+
+@register_jitable(**INNER)
+def residual_sd(ability_variance: Any, effect: Any, explained: Any) -> Any:
+    """The residual SD that gives θ its total variance, from effects per residual SD."""
+    return (ability_variance / (1 + effect * effect + explained)) ** 0.5
+
+
+@inlined
+def _constrain(x: float, lower: float, upper: float) -> tuple[float, float, float, float]:
+    """The value, its derivative, and the log of that derivative's size with its own derivative."""
+    if lower == -math.inf and upper == math.inf:
+        return x, 1.0, 0.0, 0.0
+    if upper == math.inf:
+        return lower + math.exp(x), math.exp(x), x, 1.0
+    if lower == -math.inf:
+        return upper - math.exp(x), -math.exp(x), x, 1.0
+    share = 1 / (1 + math.exp(-x))
+    slope = (upper - lower) * share * (1 - share)
+    return lower + (upper - lower) * share, slope, math.log(slope), 1 - 2 * share
+
+
+def unconstrain(values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """The inverse of the kernels' map. Values at or past a bound are first moved inside."""
+    margin = 0.02 * np.minimum(upper - lower, 1.0)
+    values = np.clip(values, lower + margin, upper - margin)
+    from_lower = np.log(np.where(np.isfinite(lower), values - lower, 1.0))
+    from_upper = np.log(np.where(np.isfinite(upper), upper - values, 1.0))
+    bounded = np.where(np.isfinite(lower), from_lower - from_upper, from_upper)
+    return np.where(np.isfinite(lower) | np.isfinite(upper), bounded, values)
+
+
+@inner
+def _declare(values: np.ndarray, transform: Transform, flat: np.ndarray) -> None:
+    for entry in range(len(flat)):
+        source = transform.source[entry]
+        flat[entry] = transform.constant[entry] if source < 0 else values[source]
+
+
+@inner
+def _explained(
+    transform: Transform, coefficients: np.ndarray, effect: float
+) -> tuple[float, np.ndarray]:
+    """The variance of θ that the covariates explain, and half its gradient by their effects."""
+    half_gradient = np.zeros(transform.sizes.covariates)
+    explained = 0.0
+    for row in range(len(half_gradient)):
+        total = coefficients[ON_ABILITY, row] + effect * coefficients[ON_SPEED, row]
+        for column in range(len(half_gradient)):
+            half_gradient[column] += total * transform.covariance[row, column]
+    for row in range(len(half_gradient)):
+        total = coefficients[ON_ABILITY, row] + effect * coefficients[ON_SPEED, row]
+        explained += total * half_gradient[row]
+    return explained, half_gradient
+
+
+@kernel
+def forward(x: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
+    """Return the free parameters' values and the kernels' vector."""
+    values, flat = np.empty(len(x)), np.empty(len(transform.source))
+    for free in range(len(x)):
+        bounds = transform.numbers[LOWER, free], transform.numbers[UPPER, free]
+        values[free] = _constrain(x[free], *bounds)[0]
+    _declare(values, transform, flat)
+    _, thresholds, population, coefficients = unpack(flat, transform.sizes)
+    for step in range(len(thresholds)):
+        if transform.is_gap[step]:
+            thresholds[step] = thresholds[step - 1] - thresholds[step]
+    for group in range(transform.sizes.groups):  # just one, if there are covariates
+        effect, speed_sd = population[SPEED_EFFECT, group], population[SPEED_VARIANCE, group] ** 0.5
+        effect = effect_from_correlation(effect) if transform.correlation else effect
+        explained, _ = _explained(transform, coefficients, effect)
+        sd = residual_sd(population[RESIDUAL_VARIANCE, group], effect, explained)
+        population[RESIDUAL_VARIANCE, group] = sd * sd
+        population[SPEED_EFFECT, group] = sd * effect / speed_sd
+        for column in range(transform.sizes.covariates):
+            coefficients[ON_ABILITY, column] *= sd
+            coefficients[ON_SPEED, column] *= speed_sd
+    return values, flat
+
+
+@inner
+def _undo_scaling(values: np.ndarray, transform: Transform, gradient: np.ndarray) -> None:
+    """Turn a gradient by the kernels' vector into one by the declared vector, in place."""
+    declared = np.empty(len(gradient))
+    _declare(values, transform, declared)
+    _, _, population, coefficients = unpack(declared, transform.sizes)
+    _, by_threshold, by_population, by_coefficient = unpack(gradient, transform.sizes)
+    for step in range(len(by_threshold) - 1, -1, -1):
+        if transform.is_gap[step]:
+            by_threshold[step - 1] += by_threshold[step]
+            by_threshold[step] = -by_threshold[step]
+    for group in range(transform.sizes.groups):
+        link, variance = population[SPEED_EFFECT, group], population[RESIDUAL_VARIANCE, group]
+        speed_sd = population[SPEED_VARIANCE, group] ** 0.5
+        effect = effect_from_correlation(link) if transform.correlation else link
+        explained, half_gradient = _explained(transform, coefficients, effect)
+        sd = residual_sd(variance, effect, explained)
+        by_slope = by_population[SPEED_EFFECT, group] / speed_sd
+        by_sd = 2 * sd * by_population[RESIDUAL_VARIANCE, group] + by_slope * effect
+        by_speed_sd = -by_slope * sd * effect / speed_sd
+        for column in range(transform.sizes.covariates):
+            by_sd += by_coefficient[ON_ABILITY, column] * coefficients[ON_ABILITY, column]
+            by_speed_sd += by_coefficient[ON_SPEED, column] * coefficients[ON_SPEED, column]
+        by_root = -by_sd * sd * sd * sd / variance  # twice the derivative by `explained`
+        by_effect = by_slope * sd + by_root * effect
+        for column in range(transform.sizes.covariates):
+            by_total = by_root * half_gradient[column]
+            by_effect += by_total * coefficients[ON_SPEED, column]
+            by_coefficient[ON_ABILITY, column] *= sd
+            by_coefficient[ON_ABILITY, column] += by_total
+            by_coefficient[ON_SPEED, column] *= speed_sd
+            by_coefficient[ON_SPEED, column] += by_total * effect
+        if transform.correlation:
+            by_effect /= (1 - link * link) ** 1.5
+        by_population[SPEED_EFFECT, group] = by_effect
+        by_population[RESIDUAL_VARIANCE, group] = by_sd * sd / (2 * variance)
+        by_population[SPEED_VARIANCE, group] += by_speed_sd / (2 * speed_sd)
+
+
+@kernel
+def backward(
+    x: np.ndarray,
+    values: np.ndarray,
+    transform: Transform,
+    by_flat: np.ndarray,
+    by_value: np.ndarray,
+    with_prior: bool,
+    log_priors: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """Return the log prior of `x`, up to a constant, and the whole gradient by `x`.
+
+    `by_flat` and `by_value` are gradients by the two results of `forward`, and are overwritten.
+    `log_priors` receives each free parameter's log prior as a density of its value.
+    """
+    numbers, links = transform.numbers, transform.links
+    _undo_scaling(values, transform, by_flat)
+    for entry in range(len(by_flat)):
+        if transform.source[entry] >= 0:
+            by_value[transform.source[entry]] += by_flat[entry]
+    gradient, log_prior = np.zeros(len(x)), 0.0
+    # Backwards, because the parameters of a prior come before those that it is a prior of.
+    for free in range(len(x) - 1, -1, -1):
+        _, slope, log_slope, by_x = _constrain(x[free], numbers[LOWER, free], numbers[UPPER, free])
+        if with_prior:
+            of_mu, of_sigma = links[MU_FACTOR, free], links[SIGMA_FACTOR, free]
+            mu = numbers[MU, free] * (values[of_mu] if of_mu >= 0 else 1.0)
+            sigma = numbers[SIGMA, free] * (values[of_sigma] if of_sigma >= 0 else 1.0)
+            z = ((x[free] if links[UNCONSTRAINED, free] else values[free]) - mu) / sigma
+            density = -0.5 * z * z
+            if of_mu >= 0:
+                by_value[of_mu] += z / sigma * numbers[MU, free]
+            if of_sigma >= 0:
+                density -= math.log(sigma)
+                by_value[of_sigma] += (z * z - 1) / values[of_sigma]
+            if links[UNCONSTRAINED, free]:
+                density -= log_slope
+                gradient[free] = -z / sigma
+            else:
+                by_value[free] -= z / sigma
+                gradient[free] = by_x
+            log_priors[free] = density
+            log_prior += density + log_slope
+        gradient[free] += by_value[free] * slope
+    return log_prior, gradient

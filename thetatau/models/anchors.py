@@ -1,0 +1,156 @@
+"""Item parameters to hold fixed, from a fit, a table of ours or a published one."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._messages import listing, unknown
+from ..likelihood.layout import ITEM_FIELDS
+
+type Anchor = xr.DataTree | xr.Dataset | pd.DataFrame
+
+ITEM_PARAMETERS = ("discrimination", "intercept", *ITEM_FIELDS[1:])
+_VALID = {
+    "time_sd": (lambda x: x > 0, "positive"),
+    "residual_correlation": (lambda x: abs(x) < 1, "between -1 and 1"),
+    "guessing": (lambda x: (x >= 0) & (x < 1), "from 0 to below 1"),
+}
+
+
+def published_items(table: pd.DataFrame, *, scaling: float = 1.7) -> xr.Dataset:
+    """Turn a table as TIMSS, NAEP and PISA print it into an anchor for `joint`.
+
+    The table has a row per item, `slope` and `difficulty`, and where they apply `guessing` and
+    `step_1`, `step_2`, …. Score k has log odds D slope (θ − difficulty + step_k) against
+    k − 1, with D given by `scaling`. Fit with `link="logit", partial_credit="gpcm"`.
+    """
+    table = _by_item(table)
+    steps = _numbered(table, "step")
+    if absent := [name for name in ("slope", "difficulty") if name not in table]:
+        raise ValueError(
+            f"The table has no column {listing(absent)}; it has {listing(table.columns)}."
+        )
+    if extra := [c for c in table if c not in ("slope", "difficulty", "guessing", *steps.values())]:
+        raise unknown("column", extra, ["slope", "difficulty", "guessing", "step_1", "step_2"])
+    table = _numeric(table)
+    slope = scaling * table["slope"]
+    offsets = {k: table[column] for k, column in steps.items()}
+    offsets[1] = offsets.get(1, slope * 0).fillna(0.0)
+    ours = {f"intercept_{k}": slope * (step - table["difficulty"]) for k, step in offsets.items()}
+    guessing = table["guessing"].fillna(0.0) if "guessing" in table else 0.0
+    anchor = _from_table(pd.DataFrame({"discrimination": slope, "guessing": guessing, **ours}))
+    return anchor.assign_attrs(link="logit", partial_credit="gpcm")
+
+
+def read_anchor(anchor: Anchor, items: pd.Index, link: str, partial_credit: str) -> xr.Dataset:
+    """The anchor's item parameters for these items, NaN where it fixes nothing."""
+    if isinstance(anchor, xr.DataTree):
+        if "estimates" not in anchor.children:
+            raise ValueError("anchor= takes a result of thetatau.fit, or a table of parameters.")
+        anchor = anchor["estimates"].to_dataset()
+    elif isinstance(anchor, pd.DataFrame):
+        anchor = _from_table(anchor)
+    elif not isinstance(anchor, xr.Dataset):
+        raise ValueError(
+            f"anchor= takes a fit, a DataFrame or a Dataset, not a {type(anchor).__name__}."
+        )
+    names = [name for name in ITEM_PARAMETERS if name in anchor]
+    if not names:
+        raise ValueError(f"The anchor has none of the item parameters {listing(ITEM_PARAMETERS)}.")
+    if by_group := [name for name in names if "group" in anchor[name].dims]:
+        raise ValueError(
+            f"The anchor's {listing(by_group)} differ between groups. Anchor at a pooled fit, or "
+            "at one group: estimates(fit).sel(group=...)."
+        )
+    anchor = anchor[names].reset_coords(drop=True).astype(float)
+    anchor = anchor.assign_coords(item=[str(item) for item in anchor["item"].values])
+    if not anchor.indexes["item"].isin(items).any():
+        raise ValueError(
+            f"None of the anchor's items ({listing(anchor['item'].values, 4)}) is in the data "
+            f"({listing(items, 4)}). Items are matched by name."
+        )
+    if "intercept" in anchor and "threshold" not in anchor.dims:
+        anchor["intercept"] = anchor["intercept"].expand_dims(threshold=[1], axis=1)
+    anchor = anchor.reindex(item=list(items)).transpose("item", ...)
+    _check_values(anchor, link, partial_credit)
+    return anchor.drop_attrs()
+
+
+def _check_values(anchor: xr.Dataset, link: str, partial_credit: str) -> None:
+    items = anchor["item"].values
+    if anchor.attrs.get("link", link) != link and {"discrimination", "intercept"} & set(anchor):
+        raise ValueError(
+            f"The anchor's slopes and intercepts are for the {anchor.attrs['link']} link, and this "
+            f"model's link is {link}. Anchor at a fit with the same link, or change link=."
+        )
+    for name in map(str, anchor):
+        valid, words = _VALID.get(name, (np.isfinite, "finite"))
+        values = anchor[name].values.reshape(len(items), -1)
+        wrong = (~np.isnan(values) & ~(valid(values) & np.isfinite(values))).any(axis=1)
+        if wrong.any():
+            raise ValueError(f"The anchor's {name} must be {words}; see {listing(items[wrong])}.")
+    if "intercept" not in anchor:
+        return
+    rows = [row[~np.isnan(row)] for row in anchor["intercept"].sortby("threshold").values]
+    theirs = anchor.attrs.get("partial_credit", partial_credit)
+    if theirs != partial_credit and any(len(row) > 1 for row in rows):
+        raise ValueError(
+            f"The anchor's thresholds are for partial_credit={theirs!r}, and this model has "
+            f"{partial_credit!r}. Use models.joint with partial_credit={theirs!r}."
+        )
+    rising = np.array([(np.diff(row) >= 0).any() for row in rows])
+    if partial_credit == "graded" and rising.any():
+        raise ValueError(
+            f"A graded item's intercepts must fall from one threshold to the next; the anchor's do "
+            f"not for {listing(items[rising])}. For partial-credit steps, pass "
+            "partial_credit='gpcm'."
+        )
+
+
+def _by_item(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.set_index("item") if "item" in table else table
+    if table.index.name is None and isinstance(table.index, pd.RangeIndex):
+        raise ValueError("The table does not name its items. Add a column, or an index, 'item'.")
+    table = table.set_axis(pd.Index([str(item) for item in table.index], name="item"))
+    if table.index.has_duplicates:
+        repeated = table.index[table.index.duplicated()].unique()
+        raise ValueError(f"The table has several rows for {listing(repeated)}. Keep one of each.")
+    return table
+
+
+def _numbered(table: pd.DataFrame, stem: str) -> dict[int, str]:
+    matches = (re.fullmatch(rf"{stem}_(\d+)", str(column)) for column in table)
+    return dict(sorted((int(match[1]), match[0]) for match in matches if match))
+
+
+def _numeric(table: pd.DataFrame) -> pd.DataFrame:
+    numbers = table.apply(pd.to_numeric, errors="coerce").astype(float)
+    rows, columns = np.nonzero((numbers.isna() & table.notna()).to_numpy())
+    if rows.size:
+        raise ValueError(
+            f"{rows.size} entries of the table are not numbers, first "
+            f"{table.iat[rows[0], columns[0]]!r} for item {table.index[rows[0]]}, column "
+            f"{table.columns[columns[0]]}. Leave a cell empty where nothing is to be fixed."
+        )
+    return numbers
+
+
+def _from_table(table: pd.DataFrame) -> xr.Dataset:
+    attrs = {key: table.attrs[key] for key in ("link", "partial_credit") if key in table.attrs}
+    table = _by_item(table).rename(columns={"intercept": "intercept_1"})
+    table = table[[column for column in table if not str(column).endswith("_se")]]
+    intercepts = _numbered(table, "intercept")
+    if extra := [c for c in table if c not in ITEM_PARAMETERS and c not in intercepts.values()]:
+        raise unknown("anchor column", extra, [*ITEM_PARAMETERS, "intercept_2"])
+    table = _numeric(table)
+    anchor = xr.Dataset(
+        {name: ("item", table[name].to_numpy()) for name in ITEM_FIELDS if name in table},
+        coords={"item": list(table.index)},
+        attrs=attrs,
+    )
+    if intercepts:
+        anchor["intercept"] = (("item", "threshold"), table[list(intercepts.values())].to_numpy())
+        anchor = anchor.assign_coords(threshold=list(intercepts))
+    return anchor

@@ -1,0 +1,143 @@
+"""From a factory's arguments to a description, without PyMC."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+import pandas as pd
+
+from .._messages import listing, require_choice, unknown
+from ..data import Responses
+from ..data.covariates import design_matrix
+from ..priors import AnyPrior, resolve
+from .anchors import ITEM_PARAMETERS, Anchor, read_anchor
+from .description import Description
+from .specification import RELEASED, Specification
+
+type Items = bool | Iterable[str]
+
+
+class Options(TypedDict, total=False):
+    """What every factory takes. See `joint`."""
+
+    covariates: Any
+    speed_covariates: bool
+    priors: Mapping[str, AnyPrior] | None
+    anchor: Anchor | None
+    invariance: str | None
+    free_items: Iterable[str] | Mapping[str, Iterable[str]]
+    ability_variance: float | Mapping[Any, float] | pd.Series | None
+    weighting: str
+    augmented: bool
+
+
+class Structure(Options, total=False):
+    """What the named factories have settled, and `joint` leaves open."""
+
+    link: str
+    times: bool | None
+    dependence: Items
+    cross_loadings: Items
+    guessing: Items
+    partial_credit: str
+    correlated: bool | None
+    regression: bool
+
+
+NAMED_MODELS: dict[str, Structure] = {
+    "m1": {"link": "probit", "times": True},
+    "m2": {"link": "probit", "times": True, "dependence": True},
+    "m3": {"link": "probit", "times": False, "regression": True},
+    "m4": {"link": "probit", "times": True, "regression": True},
+    "m5": {"link": "probit", "times": True, "dependence": True, "regression": True},
+    "costa_m1": {"link": "logit", "times": False},
+    "costa_m2": {"link": "logit", "times": True},
+    "costa_m3": {"link": "logit", "times": True, "cross_loadings": True},
+    "joint": {},
+}
+
+
+def describe(name: str, data: Responses, **options: Unpack[Structure]) -> Description:
+    """What the factory of this name would build. `fit` takes it in place of the PyMC model."""
+    require_choice("model", name, NAMED_MODELS)
+    if not isinstance(data, Responses):
+        raise ValueError(
+            f"{name} takes Responses, not a {type(data).__name__}. Read the data with "
+            "thetatau.read_wide, read_long or from_arrays first."
+        )
+    allowed = (Structure if name == "joint" else Options).__optional_keys__
+    if extra := sorted(set(options) - allowed):
+        if set(extra) <= Structure.__optional_keys__:
+            raise ValueError(f"{name} settles {listing(extra)} itself. Use models.joint instead.")
+        raise unknown(f"argument of {name}", extra, sorted(allowed))
+    given: Structure = {**NAMED_MODELS[name], **options}
+
+    link, partial_credit = given.get("link", "probit"), given.get("partial_credit", "graded")
+    anchor, covariates = given.get("anchor"), given.get("covariates")
+    fixed = None if anchor is None else read_anchor(anchor, data.items, link, partial_credit)
+    guessing = _items(given.get("guessing", False), data, "guessing")
+    if fixed is not None and "guessing" in fixed:
+        guessing = tuple(data.items[data.items.isin(guessing) | (fixed["guessing"].values > 0)])
+    times = given.get("times")
+    specification = Specification(
+        name=name,
+        link=link,
+        times=bool(np.isfinite(data.cells.log_time).any() if times is None else times),
+        dependence=_items(given.get("dependence", False), data, "dependence"),
+        cross_loadings=_items(given.get("cross_loadings", False), data, "cross_loadings"),
+        guessing=guessing,
+        partial_credit=partial_credit,
+        correlated=given.get("correlated"),
+        regression=given.get("regression", False) or covariates is not None,
+        covariates=None if covariates is None else str(covariates),
+        speed_covariates=bool(given.get("speed_covariates", False)),
+        anchor=fixed,
+        invariance=given.get("invariance"),
+        free_items=_free_items(given.get("free_items", ()), data),
+        ability_variance=_by_group(given.get("ability_variance"), data, given.get("invariance")),
+        weighting=given.get("weighting", "equal_groups"),
+        augmented=bool(given.get("augmented", False)),
+        priors=resolve(given.get("priors"), link),
+    )
+    description = Description(
+        data, specification, design_matrix(data.persons, covariates, data.weights)
+    )
+    description.check()
+    return description
+
+
+def _items(chosen: Items, data: Responses, argument: str) -> tuple[str, ...]:
+    if isinstance(chosen, bool | np.bool_):
+        return tuple(data.items) if chosen else ()
+    names = [chosen] if isinstance(chosen, str) else [str(name) for name in chosen]
+    if absent := [name for name in names if name not in data.items]:
+        raise unknown(f"item in {argument}", absent, data.items)
+    return tuple(names)
+
+
+def _free_items(chosen: Any, data: Responses) -> dict[str, tuple[str, ...]]:
+    if not isinstance(chosen, Mapping):
+        names = _items(chosen, data, "free_items")
+        return dict.fromkeys(RELEASED["structural"], names) if names else {}
+    if extra := [name for name in chosen if name not in ITEM_PARAMETERS]:
+        raise unknown("parameter in free_items", extra, ITEM_PARAMETERS)
+    return {name: _items(items, data, "free_items") for name, items in chosen.items()}
+
+
+def _by_group(variance: Any, data: Responses, invariance: str | None) -> tuple[float, ...] | None:
+    if variance is None:
+        return None
+    if hasattr(variance, "to_pandas") and variance.ndim:
+        variance = variance.to_pandas()
+    if isinstance(variance, Mapping | pd.Series):
+        if invariance is None or data.groups is None:
+            raise ValueError("An ability_variance per group needs groups and invariance=.")
+        groups = data.groups.remove_unused_categories().categories
+        if absent := [group for group in groups if group not in variance]:
+            raise ValueError(f"ability_variance has no value for {listing(absent)}. Add them.")
+        values = tuple(float(variance[group]) for group in groups)
+    else:
+        values = (float(variance),)
+    if not all(0 < value < np.inf for value in values):
+        raise ValueError(f"ability_variance must be positive, not {listing(values)}.")
+    return values

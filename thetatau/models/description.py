@@ -1,0 +1,178 @@
+"""One frozen description, from which every form of a model derives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._messages import listing
+from ..data import Responses
+from ..data.covariates import Covariates
+from ..likelihood import Observations
+from ..likelihood.layout import LOGIT, PARTIAL_CREDIT, PROBIT, starts
+from .blocks import Block, declare_blocks
+from .coverage import Coverage, measure_coverage
+from .specification import Specification
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Description:
+    """The data, the model asked for, and what follows from the two. Holds no PyMC object."""
+
+    data: Responses
+    specification: Specification
+    covariates: Covariates
+
+    @cached_property
+    def groups(self) -> pd.Index | None:
+        """The groups that have parameters of their own; None when they are pooled."""
+        if self.specification.invariance is None or self.data.groups is None:
+            return None
+        return self.data.groups.remove_unused_categories().categories
+
+    @cached_property
+    def group(self) -> np.ndarray:
+        """Each person's position in `groups`."""
+        if self.groups is None or self.data.groups is None:
+            return np.zeros(self.data.n_persons, np.int64)
+        return self.data.groups.remove_unused_categories().codes.astype(np.int64)
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        """What multiplies each person's marginal log-likelihood, with mean 1."""
+        raw, groups, spec = self.data.weights, self.data.groups, self.specification
+        if raw is None or spec.weighting == "none":
+            return None
+        if groups is not None and (spec.invariance or spec.weighting == "equal_groups"):
+            totals = np.bincount(groups.codes, raw)
+            share = np.bincount(groups.codes) if spec.invariance else np.ones(len(totals))
+            raw = raw * (share / np.where(totals > 0, totals, 1.0))[groups.codes]
+        if not raw.sum() > 0:
+            raise ValueError(f"All {len(raw)} weights are 0. Select persons who have weight.")
+        return raw / raw.mean()
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return measure_coverage(self.data, self.specification, self.group)
+
+    @cached_property
+    def blocks(self) -> dict[str, Block]:
+        return declare_blocks(
+            self.specification, self.coverage, self.data.items, len(self.covariates.names)
+        )
+
+    @property
+    def free_parameters(self) -> int:
+        """The number of parameters of the likelihood, as BIC counts them."""
+        return sum(int(block.free.sum()) for block in self.blocks.values() if not block.is_hyper)
+
+    @cached_property
+    def item_sets(self) -> int:
+        """If any item differs between groups, the kernels see one set of items per group."""
+        varies = any(block.dims[:2] == ("group", "item") for block in self.blocks.values())
+        return int(self.group.max()) + 1 if varies else 1
+
+    @cached_property
+    def covariate_scale(self) -> np.ndarray:
+        """What the kernels divide each column by, so that priors do not depend on its unit."""
+        variance = self._mean(self._centred_covariates() ** 2)
+        return np.where(self.covariates.indicator | (variance == 0), 1.0, np.sqrt(variance))
+
+    def _centred_covariates(self) -> np.ndarray:
+        return self.covariates.values - self._mean(self.covariates.values)
+
+    def _mean(self, columns: np.ndarray) -> np.ndarray:
+        weights = np.ones(len(columns)) if self.weights is None else self.weights
+        return weights @ columns / len(columns)
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """The weighted covariance of the kernels' covariates."""
+        z = self.observations.covariates
+        return (z.T if self.weights is None else z.T * self.weights) @ z / len(z)
+
+    @cached_property
+    def observations(self) -> Observations:
+        """The data as the kernels take them, cell for cell in the order of `data.cells`."""
+        cells, coverage, spec = self.data.cells, self.coverage, self.specification
+        counts, sets = coverage.has_threshold.sum(axis=1), self.item_sets
+        kind = np.full(len(counts), PROBIT if spec.link == "probit" else LOGIT)
+        if spec.partial_credit == "gpcm":
+            kind[(counts > 1) | ~self.data.items.isin(spec.guessing)] = PARTIAL_CREDIT
+        item = cells.item if sets == 1 else self.group[cells.person] * len(counts) + cells.item
+        return Observations(
+            person=cells.person,
+            item=item,
+            category=coverage.category,
+            log_time=coverage.log_time,
+            group=self.group,
+            covariates=self._centred_covariates() / self.covariate_scale,
+            kind=np.tile(kind, sets),
+            threshold_start=starts(np.tile(counts, sets)),
+            score_step=np.tile(coverage.score_step[coverage.has_threshold], sets),
+            groups=int(self.group.max()) + 1,
+            dependent="residual_correlation" in self.blocks,
+        )
+
+    @cached_property
+    def coords(self) -> dict[str, Any]:
+        coords = {
+            "person": self.data.person_labels,
+            "item": np.asarray(self.data.items, object),
+            "threshold": self.coverage.thresholds,
+        }
+        if self.covariates.names:
+            coords["covariate"] = np.asarray(self.covariates.names, object)
+        if self.groups is not None:
+            numeric = pd.api.types.is_numeric_dtype(self.groups)
+            coords["group"] = np.asarray(self.groups if numeric else self.groups.map(str))
+        return coords
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the model does with the data that a reader of its results should know."""
+        notes = [*self.coverage.notes, *self.covariates.notes]
+        pooled = self.data.groups is not None and self.groups is None
+        if pooled and self.weights is not None and self.specification.weighting == "equal_groups":
+            notes.append("Each group has the same total weight.")
+        return tuple(notes)
+
+    def check(self) -> None:
+        """Refuse a model that these data cannot inform."""
+        spec, coverage = self.specification, self.coverage
+        if spec.invariance and self.data.groups is None:
+            raise ValueError("invariance needs groups. Read the data with group='column'.")
+        if spec.times and not coverage.times.any():
+            raise ValueError(
+                f"{spec.name} models response times, but the data have none that vary. Read them "
+                "with times=, or use a model of the scores alone: m3 or costa_m1."
+            )
+        usable = self.data.items[coverage.scores.any(axis=0)]
+        if len(usable) < (1 if spec.anchor is not None else 2):
+            raise ValueError(
+                f"The scores vary on {len(usable)} of {self.data.n_items} items "
+                f"{listing(usable)}; measuring ability takes at least 2. Check the scoring."
+            )
+        self.blocks, self.weights  # noqa: B018 - both refuse what is not identified
+
+    def __repr__(self) -> str:
+        spec = self.specification
+        lines = [
+            f"{spec.name}: {self.data.n_persons:,} persons, {self.data.n_items} items, "
+            f"{spec.link} link, {self.free_parameters} free parameters"
+        ]
+        settings = {"covariates": spec.covariates, "invariance": spec.invariance}
+        lines += [f"{key}: {value}" for key, value in settings.items() if value]
+        for block in self.blocks.values():
+            fixed = int((~np.isnan(block.fixed)).sum())
+            parts = [f"{fixed} fixed"] if fixed else []
+            if block.free.any():
+                prior = spec.priors.get(block.name, block.prior)
+                if "sigma" in block.learned and block.learned["sigma"].endswith("_spread"):
+                    prior = "{}({mu}, {sigma})".format(block.prior.family, **block.learned)
+                parts.append(f"{int(block.free.sum())} free ~ {prior}")
+            if not block.is_hyper or block.name.endswith(("_spread", "_international")):
+                lines.append(f"  {block.name}: {', '.join(parts)}")
+        return "\n".join([*lines, *self.notes])

@@ -1,0 +1,106 @@
+"""The model factories. Each returns an ordinary `pm.Model` with latent `theta` and `tau`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Unpack
+
+from ..data import Responses
+from .describing import Options, Structure, describe
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+def _build(name: str, data: Responses, options: Structure | Options) -> pm.Model:
+    from .graph import explicit_model
+
+    return explicit_model(describe(name, data, **options))
+
+
+def joint(data: Responses, **options: Unpack[Structure]) -> pm.Model:
+    """Any identified model of the family. With t the log of the time in seconds:
+
+        t  = β − γ τ + φ θ + α r       r ~ N(0, 1)
+        x* = a θ + e                   score ≥ k when x* + b_k > 0, and corr(e, r) = π
+
+    Every factory takes:
+
+    covariates
+        A formula over `data.persons`, such as "C(sex) + books", or `conditioning(...)`.
+    speed_covariates
+        Regress τ on the covariates too.
+    priors
+        `Prior`s by name, in place of those of `priors.defaults()`.
+    anchor
+        A fit, or a table with a row per item, whose item parameters are held fixed. That frees
+        the means and variances of θ and τ which they give a scale to.
+    invariance
+        "full", "strong", "weak", "structural" or "approximate": each of the data's groups gets its
+        own population, and the time parameters that the level frees. Needs `anchor`.
+    free_items
+        Items whose time parameters differ between groups whatever the level, or a mapping from
+        parameter names to items.
+    ability_variance
+        Fix θ's variance: one number, or one per group.
+    weighting
+        "equal_groups" (the default) gives pooled groups the same total weight, "population" uses
+        the weights as they are, and "none" ignores them.
+    augmented
+        Keep x* as the sampled variable `latent_response`.
+
+    Only `joint` takes the following. Those that name items also take True for all.
+
+    link
+        "probit" (the default) or "logit".
+    times
+        Whether to model the times. By default, if the data have any.
+    dependence, cross_loadings, guessing
+        The items with a residual correlation π, a cross-loading φ, or a lower asymptote.
+    partial_credit
+        "graded" (the default), or "gpcm" for the generalised partial credit model.
+    correlated
+        Whether θ and τ may correlate. By default, wherever that is identified.
+    regression
+        Report `speed_effect` and `residual_variance` in place of `rho`, as covariates imply.
+    """
+    return _build("joint", data, options)
+
+
+def m1(data: Responses, **options: Unpack[Options]) -> pm.Model:
+    """Probit scores and log-normal times, linked only by the correlation ρ. Options: `joint`."""
+    return _build("m1", data, options)
+
+
+def m2(data: Responses, **options: Unpack[Options]) -> pm.Model:
+    """`m1` with a residual correlation π of each item's score and time. Options: `joint`."""
+    return _build("m2", data, options)
+
+
+def m3(data: Responses, **options: Unpack[Options]) -> pm.Model:
+    """Probit scores alone, with θ regressed on `covariates`. Options: `joint`."""
+    return _build("m3", data, options)
+
+
+def m4(data: Responses, **options: Unpack[Options]) -> pm.Model:
+    """Scores and times, with θ regressed on `covariates` and on τ. Options: `joint`."""
+    return _build("m4", data, options)
+
+
+def m5(data: Responses, **options: Unpack[Options]) -> pm.Model:
+    """`m4` with a residual correlation π of each item's score and time. Options: `joint`."""
+    return _build("m5", data, options)
+
+
+def costa_m1(data: Responses, **options: Unpack[Options]) -> pm.Model:
+    """Logistic graded scores alone. Options: `joint`."""
+    return _build("costa_m1", data, options)
+
+
+def costa_m2(data: Responses, **options: Unpack[Options]) -> pm.Model:
+    """Logistic graded scores and log-normal times, linked by ρ. Options: `joint`."""
+    return _build("costa_m2", data, options)
+
+
+def costa_m3(data: Responses, **options: Unpack[Options]) -> pm.Model:
+    """`costa_m2` with every time loading on θ too, in place of ρ. Options: `joint`."""
+    return _build("costa_m3", data, options)

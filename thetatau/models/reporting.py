@@ -1,0 +1,127 @@
+"""Between the named parameters that users see and the kernels' flat vector."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..likelihood import parameter_count, unpack
+from ..likelihood.layout import ITEM_FIELDS, POPULATION_FIELDS
+from .description import Description
+
+# Parameters that the kernels' vector holds in another's place until it is rescaled.
+_PLACE = {"rho": "speed_effect", "ability_variance": "residual_variance"}
+_NEUTRAL_AT_ONE = ("time_sd", "residual_variance", "speed_variance")
+_COEFFICIENTS = ("coefficient", "speed_coefficient")
+
+type Named = dict[str, tuple[tuple[str, ...], np.ndarray]]
+
+
+def neutral_value(name: str) -> float:
+    """The value at which a parameter drops out of the model."""
+    return float(_PLACE.get(name, name) in _NEUTRAL_AT_ONE)
+
+
+def positions(description: Description, name: str) -> np.ndarray:
+    """Where a parameter sits in the flat vector, by group, item and threshold; -1 for nowhere."""
+    sizes, sets = description.observations.sizes, description.item_sets
+    place, name = unpack(np.arange(parameter_count(sizes)), sizes), _PLACE.get(name, name)
+    if name in ITEM_FIELDS:
+        return place.items[ITEM_FIELDS.index(name)].reshape(sets, -1)
+    if name in POPULATION_FIELDS:
+        return place.population[POPULATION_FIELDS.index(name)]
+    if name in _COEFFICIENTS:
+        return place.coefficients[_COEFFICIENTS.index(name)]
+    exists = description.coverage.has_threshold
+    result = np.full((sets, *exists.shape), -1)
+    result[:, exists] = place.thresholds.reshape(sets, -1)
+    return result
+
+
+def neutral_vector(description: Description) -> np.ndarray:
+    flat = np.zeros(parameter_count(description.observations.sizes))
+    for name in _NEUTRAL_AT_ONE:
+        flat[positions(description, name)] = 1.0
+    return flat
+
+
+def to_vectors(description: Description, values: Mapping[Any, xr.DataArray]) -> np.ndarray:
+    """The kernels' vectors for named parameters, such as a fit's estimates or its posterior.
+
+    Chain and draw dimensions come first in the result too. What is NaN or absent is neutral.
+    """
+    lead = [dim for dim in ("chain", "draw") if dim in values["discrimination"].dims]
+    shape = tuple(values["discrimination"].sizes[dim] for dim in lead)
+    flat = np.tile(neutral_vector(description), (*shape, 1))
+
+    def read(name: str) -> np.ndarray:
+        """With the same axes as `positions`."""
+        if name not in values:
+            return np.full((*shape, 1), neutral_value(name))
+        variable = values[name]
+        axes = [dim for dim in ("group", "item", "threshold", "covariate") if dim in variable.dims]
+        array = np.nan_to_num(variable.transpose(*lead, *axes).values, nan=neutral_value(name))
+        if name in _COEFFICIENTS:
+            return array * description.covariate_scale
+        return array if "group" in axes else np.expand_dims(array, len(lead))
+
+    def write(name: str, array: np.ndarray) -> None:
+        where = positions(description, name)
+        flat[..., where[where >= 0]] = np.broadcast_to(array, shape + where.shape)[..., where >= 0]
+
+    for name in ("intercept", *ITEM_FIELDS, *POPULATION_FIELDS, *_COEFFICIENTS):
+        if name in values:
+            write(name, read(name))
+    if "residual_variance" not in values:
+        rho, variance = read("rho"), read("ability_variance")
+        write("speed_effect", rho * np.sqrt(variance / read("speed_variance")))
+        write("residual_variance", variance * (1 - rho**2))
+    return flat
+
+
+def to_named(description: Description, free: Mapping[str, np.ndarray], flats: np.ndarray) -> Named:
+    """Dimensions and values of every reported parameter, for draws along the first axis.
+
+    `free` has each block's free entries. Parameters that do not exist are NaN.
+    """
+    blocks, named = description.blocks, {}
+
+    def from_kernel(name: str, dims: tuple[str, ...]) -> np.ndarray:
+        where = positions(description, name)
+        return flats[:, where if {"group", "covariate"} & set(dims) else where[0]]
+
+    for name, block in blocks.items():
+        if name in _COEFFICIENTS:
+            values = from_kernel(name, block.dims) / description.covariate_scale
+        elif name == "speed_effect":
+            values = np.where(block.present, from_kernel(name, block.dims), np.nan)
+        elif name == "intercept":
+            present = block.present | blocks.get("threshold_gap", block).present
+            values = np.where(present, from_kernel(name, block.dims), np.nan)
+        elif name == "threshold_gap" or (block.is_hyper and name not in free):
+            continue
+        else:
+            values = np.tile(block.fixed.ravel(), (len(flats), 1))
+            if name in free:
+                values[:, block.free.ravel()] = free[name]
+            values = values.reshape(len(flats), *block.free.shape)
+        named[name] = (block.dims, values)
+    if description.specification.regression:
+        dims = () if description.groups is None else ("group",)
+        named["residual_variance"] = (dims, from_kernel("residual_variance", dims))
+    return named
+
+
+def to_dataset(
+    description: Description, named: Named, lead: Mapping[str, int] | None = None
+) -> xr.Dataset:
+    """Label arrays whose first axis unfolds into the `lead` dimensions, or has length 1."""
+    lead = lead or {}
+    variables = {
+        name: ((*lead, *dims), values.reshape((*lead.values(), *values.shape[1:])))
+        for name, (dims, values) in named.items()
+    }
+    used = {dim for dims, _ in named.values() for dim in dims}
+    coords = {dim: labels for dim, labels in description.coords.items() if dim in used}
+    return xr.Dataset(variables, coords | {dim: np.arange(size) for dim, size in lead.items()})

@@ -1,0 +1,126 @@
+"""What the user asked for, as frozen data that a fit can carry along."""
+
+import json
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import xarray as xr
+
+from .._messages import require_choice
+from ..priors import AnyPrior
+from ..priors.prior import from_plain, to_plain
+
+# What each level of invariance releases from the anchor, to be estimated in every group.
+RELEASED = {
+    "full": (),
+    "strong": ("time_sd",),
+    "weak": ("time_sd", "time_intensity"),
+    "structural": ("time_sd", "time_intensity", "time_discrimination", "cross_loading"),
+    "approximate": ("time_sd", "time_intensity"),
+}
+WEIGHTINGS = ("equal_groups", "population", "none")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Specification:
+    """The arguments of `joint`, with item names spelt out. See there for their meaning."""
+
+    name: str
+    link: str
+    times: bool
+    dependence: tuple[str, ...]
+    cross_loadings: tuple[str, ...]
+    guessing: tuple[str, ...]
+    partial_credit: str
+    correlated: bool | None
+    regression: bool
+    covariates: str | None  # for display; the columns themselves are in the description
+    speed_covariates: bool
+    anchor: xr.Dataset | None
+    invariance: str | None
+    free_items: dict[str, tuple[str, ...]]
+    ability_variance: tuple[float, ...] | None
+    weighting: str
+    augmented: bool
+    priors: dict[str, AnyPrior]
+
+    def __post_init__(self) -> None:
+        require_choice("link", self.link, ["probit", "logit"])
+        require_choice("partial_credit", self.partial_credit, ["graded", "gpcm"])
+        require_choice("invariance", self.invariance, [None, *RELEASED])
+        require_choice("weighting", self.weighting, WEIGHTINGS)
+        for wrong, reason in self._conflicts():
+            if wrong:
+                raise ValueError(reason)
+
+    def _conflicts(self) -> list[tuple[Any, str]]:
+        gpcm = self.partial_credit == "gpcm"
+        timed = self.dependence or self.cross_loadings or self.speed_covariates or self.correlated
+        return [
+            (
+                self.dependence and self.link != "probit",
+                "A residual correlation needs a normal latent response, so it is not defined "
+                "with the logit link. Use link='probit', or leave out dependence.",
+            ),
+            (
+                self.dependence and self.guessing,
+                "A guessed answer has no latent response to correlate with its time. Leave out "
+                "either dependence or guessing.",
+            ),
+            (
+                gpcm and self.link != "logit",
+                "The generalised partial credit model is logistic. Pass link='logit'.",
+            ),
+            (
+                self.augmented and (gpcm or self.guessing),
+                "Items with guessing or partial_credit='gpcm' have no single latent response to "
+                "sample. Leave out augmented=True.",
+            ),
+            (
+                timed and not self.times,
+                "dependence, cross_loadings, correlated and speed_covariates need response "
+                "times, but this model has none. Use one that has, such as m4.",
+            ),
+            (
+                self.speed_covariates and self.covariates is None,
+                "speed_covariates=True regresses speed on the covariates, but there are none. "
+                "Pass covariates= too.",
+            ),
+            (
+                self.invariance and self.anchor is None,
+                f"invariance={self.invariance!r} compares groups on a common scale, which needs "
+                "anchor=: the same model's fit to all groups pooled.",
+            ),
+            (
+                self.invariance and self.covariates is not None,
+                "invariance gives each group a population of its own, which cannot be combined "
+                "with covariates. Drop one, or put the group into the covariates' formula.",
+            ),
+            (
+                self.invariance not in (None, "full") and not self.times,
+                f"invariance={self.invariance!r} frees time parameters, but this model has no "
+                "times. Its only level is 'full'.",
+            ),
+            (
+                self.free_items and not self.invariance,
+                "free_items releases items from a level of invariance. Pass invariance= too, or "
+                "leave those items out of the anchor.",
+            ),
+        ]
+
+    def to_json(self) -> str:
+        plain = {field.name: getattr(self, field.name) for field in fields(self)}
+        plain["anchor"] = None if self.anchor is None else self.anchor.to_dict()
+        plain["priors"] = {name: to_plain(prior) for name, prior in self.priors.items()}
+        return json.dumps(plain)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        plain: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in json.loads(text).items()
+        }
+        plain["anchor"] = plain["anchor"] and xr.Dataset.from_dict(plain["anchor"])
+        plain["priors"] = {name: from_plain(prior) for name, prior in plain["priors"].items()}
+        plain["free_items"] = {name: tuple(items) for name, items in plain["free_items"].items()}
+        return cls(**plain)

@@ -1,0 +1,48 @@
+"""The default priors, and replacing them by name."""
+
+from collections.abc import Mapping
+
+from .._messages import unknown
+from .prior import AnyPrior, LearnedScale, Prior
+
+
+def defaults(link: str = "probit") -> dict[str, AnyPrior]:
+    """Every default prior by name. None depends on the data."""
+    logit = link == "logit"
+    return {
+        "discrimination": LearnedScale(Prior("LogNormal", mu=0, sigma=1)),
+        "intercept": Prior("Normal", mu=0, sigma=5 if logit else 3),
+        "threshold_gap": Prior("LogNormal", mu=0.5 if logit else 0, sigma=1),
+        "guessing": Prior("LogitNormal", mu=-1.4, sigma=0.7),
+        # The learned mean absorbs the unit of time, which only adds a constant to log times.
+        "time_intensity": Prior("Normal", mu=Prior("Normal", mu=4, sigma=5), sigma=1.5),
+        "time_discrimination": LearnedScale(Prior("LogNormal", mu=-1, sigma=1)),
+        "time_sd": Prior("LogNormal", mu=-0.7, sigma=1),
+        "cross_loading": Prior("Normal", mu=0, sigma=0.5),
+        "residual_correlation": Prior("TruncatedNormal", mu=0, sigma=0.5, lower=-1, upper=1),
+        "rho": Prior("Uniform", lower=-1, upper=1),
+        "coefficient": Prior("Normal", mu=0, sigma=1.5),
+        "speed_effect": Prior("Normal", mu=0, sigma=1),
+        "speed_coefficient": Prior("Normal", mu=0, sigma=1),
+        "ability_mean": Prior("Normal", mu=0, sigma=2),
+        "ability_variance": Prior("LogNormal", mu=0, sigma=1),
+        "speed_mean": Prior("Normal", mu=0, sigma=2),
+        "speed_variance": Prior("LogNormal", mu=0, sigma=1),
+        "time_intensity_spread": Prior("LogNormal", mu=-2, sigma=0.75),
+        "time_sd_spread": Prior("LogNormal", mu=-2, sigma=0.75),
+    }
+
+
+def resolve(overrides: Mapping[str, AnyPrior] | None, link: str) -> dict[str, AnyPrior]:
+    """The defaults with the user's priors in their place."""
+    priors = defaults(link)
+    for name, prior in (overrides or {}).items():
+        if name not in priors:
+            raise unknown("prior", [name], priors)
+        if not isinstance(prior, Prior | LearnedScale):
+            raise ValueError(
+                f"The prior for {name!r} is a {type(prior).__name__}. Describe it as data, such "
+                "as thetatau.Prior(pm.Normal, mu=0, sigma=1)."
+            )
+        priors[name] = prior
+    return priors

@@ -1,0 +1,52 @@
+"""Support and log density of the priors that the kernels do not know, from PyMC."""
+
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.transforms import _default_transform
+
+from .prior import Prior
+
+
+def _variable(prior: Prior) -> Any:
+    arguments = {key: np.asarray(value) for key, value in prior.arguments}
+    try:
+        return prior.distribution.dist(**arguments)
+    except TypeError as error:
+        raise ValueError(f"PyMC does not accept the arguments of {prior}: {error}") from error
+
+
+@lru_cache(maxsize=256)
+def support(prior: Prior) -> tuple[Any, Any]:
+    variable = _variable(prior)
+    transform = _default_transform(variable.owner.op, variable)
+    if transform is None:
+        return -np.inf, np.inf
+    with np.errstate(all="ignore"):
+        lower, upper = (
+            transform.backward(pt.constant(end), *variable.owner.inputs).eval(mode="FAST_COMPILE")
+            for end in (-np.inf, np.inf)
+        )
+    return np.minimum(lower, upper), np.maximum(lower, upper)
+
+
+@lru_cache(maxsize=256)
+def compile_density(prior: Prior) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+    """A function from values to their total log density and its gradient."""
+    values = pt.dvector("values")
+    density = pm.logp(_variable(prior), values).sum()
+    compiled = pm.compile([values], [density, pytensor.grad(density, values)])
+    lock = threading.Lock()  # a compiled function keeps its arguments in shared storage
+
+    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+        with lock:
+            value, gradient = compiled(point)
+        return float(value), gradient
+
+    return evaluate

@@ -1,0 +1,133 @@
+"""Priors as frozen data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+type Value = float | tuple[float, ...] | Prior
+
+# The families that are a normal density, of the value or of its log or logit, and their supports.
+_NORMAL_FAMILIES = {
+    "Normal": (-np.inf, np.inf),
+    "TruncatedNormal": (-np.inf, np.inf),
+    "Uniform": (0.0, 1.0),
+    "HalfNormal": (0.0, np.inf),
+    "LogNormal": (0.0, np.inf),
+    "LogitNormal": (0.0, 1.0),
+}
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Prior:
+    """One of PyMC's continuous distributions and its arguments: `Prior(pm.Normal, sigma=2)`.
+
+    An argument is a number, or one number per item or covariate. The `mu` and `sigma` of a
+    Normal or LogNormal may be a `Prior` too, and are then learned from the data.
+    """
+
+    family: str
+    arguments: tuple[tuple[str, Value], ...]
+
+    def __init__(self, family: type | str, **arguments: Any) -> None:
+        object.__setattr__(self, "family", getattr(family, "__name__", family))
+        frozen = tuple((key, _freeze(key, value)) for key, value in arguments.items())
+        object.__setattr__(self, "arguments", frozen)
+        learned = [key for key, value in frozen if isinstance(value, Prior)]
+        if learned and not (self.is_normal and self.family in ("Normal", "LogNormal")):
+            raise ValueError(
+                f"{self} has a prior for {learned[0]}, but only the mu and sigma of a Normal or "
+                "LogNormal can be learned. Give a number, or write the prior into the PyMC model."
+            )
+        sigma = self.parameters.get("sigma", 1.0)
+        if self.is_normal and not isinstance(sigma, Prior) and np.min(sigma) <= 0:
+            raise ValueError(f"{self} needs a positive sigma.")
+        if not self.is_normal:
+            self.support()
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return dict(self.arguments)
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether the kernels know this density, so that PyTensor need not compile it."""
+        allowed = {
+            "Uniform": {"lower", "upper"},
+            "HalfNormal": {"sigma"},
+            "TruncatedNormal": {"mu", "sigma", "lower", "upper"},
+        }.get(self.family, {"mu", "sigma"})
+        return self.family in _NORMAL_FAMILIES and set(self.parameters) <= allowed
+
+    @property
+    def distribution(self) -> Any:
+        import pymc as pm
+
+        found = getattr(pm, self.family, None)
+        if not (isinstance(found, type) and issubclass(found, pm.Continuous)):
+            raise ValueError(
+                f"{self.family!r} is not one of PyMC's continuous distributions. "
+                "Pass one such as pm.Normal, pm.StudentT, pm.LogNormal or pm.Gamma."
+            )
+        return found
+
+    def support(self) -> tuple[Any, Any]:
+        """The lowest and highest possible values."""
+        if self.is_normal:
+            lower, upper = _NORMAL_FAMILIES[self.family]
+            return self.parameters.get("lower", lower), self.parameters.get("upper", upper)
+        from .density import support
+
+        return support(self)
+
+    def __repr__(self) -> str:
+        return f"{self.family}({', '.join(f'{key}={value}' for key, value in self.arguments)})"
+
+
+@dataclass(frozen=True)
+class LearnedScale:
+    """Slopes ~ Normal(s, spread × s), with one s ~ `scale` for the whole test.
+
+    Independent priors on many slopes all push on the latent scale, which biases long tests.
+    A learned s moves with that scale instead. Single slopes can still be negative.
+    """
+
+    scale: Prior
+    spread: float = 0.75
+
+    def __post_init__(self) -> None:
+        if not self.spread > 0:
+            raise ValueError(f"LearnedScale needs a positive spread, not {self.spread}.")
+
+    def __repr__(self) -> str:
+        return f"Normal(mu=s, sigma={self.spread} s), s ~ {self.scale}"
+
+
+type AnyPrior = Prior | LearnedScale
+
+
+def _freeze(key: str, value: Any) -> Value:
+    if isinstance(value, Prior):
+        return value
+    numbers = np.asarray(value)
+    if numbers.dtype.kind not in "iuf" or numbers.ndim > 1 or np.isnan(numbers).any():
+        raise ValueError(f"A prior's {key} must be a number or a list of numbers, not {value!r}.")
+    return float(numbers) if numbers.ndim == 0 else tuple(numbers.astype(float).tolist())
+
+
+def to_plain(prior: AnyPrior) -> dict[str, Any]:
+    """As nested dictionaries, for JSON."""
+    if isinstance(prior, LearnedScale):
+        return {"scale": to_plain(prior.scale), "spread": prior.spread}
+    arguments = {k: to_plain(v) if isinstance(v, Prior) else v for k, v in prior.arguments}
+    return {"family": prior.family, "arguments": arguments}
+
+
+def from_plain(plain: Mapping[str, Any]) -> Any:
+    if "family" not in plain:
+        return LearnedScale(from_plain(plain["scale"]), plain["spread"])
+    arguments = plain["arguments"].items()
+    return Prior(
+        plain["family"], **{k: from_plain(v) if isinstance(v, dict) else v for k, v in arguments}
+    )

@@ -1,0 +1,14 @@
+"""Tables from a fit: parameters, scores, plausible values and reliability."""
+
+from .parameters import estimates, item_table, statistics, summary
+from .persons import plausible_values, reliability, scores
+
+__all__ = [
+    "estimates",
+    "item_table",
+    "plausible_values",
+    "reliability",
+    "scores",
+    "statistics",
+    "summary",
+]

@@ -1,0 +1,66 @@
+"""What a fit says of each person: scores and plausible values."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._messages import require_choice, require_count
+from ..inference import Fitted
+from ..inference.persons import require_finite
+from ..inference.runtime import running
+
+
+def scores(fit: xr.DataTree) -> pd.DataFrame:
+    """Posterior means (EAP scores) and SDs of θ and τ, by person in input order.
+
+    They are shrunk towards the mean, so use plausible values for statistics of groups.
+    """
+    fitted = Fitted(fit)
+    stored = fitted.group("scores")
+    names = [name for name in ("theta", "theta_se", "tau", "tau_se") if name in stored]
+    return pd.DataFrame({name: stored[name].values for name in names}, fitted.persons)
+
+
+def plausible_values(
+    fit: xr.DataTree,
+    n: int = 10,
+    *,
+    seed: int | np.random.Generator | None = None,
+    variable: str = "theta",
+) -> pd.DataFrame:
+    """Draws of θ, or with `variable="tau"` of τ, by person in input order: PV1, PV2, ….
+
+    Each column takes one draw of all item and population parameters, and then for each person
+    one continuous draw from their own posterior. The same seed pairs θ's columns with τ's.
+    """
+    fitted, rng = Fitted(fit), np.random.default_rng(seed)
+    require_count("n", n)
+    require_choice("variable", variable, {"theta", "tau"} & set(fitted.group("scores")))
+    if n > fitted.draw_count:
+        raise ValueError(
+            f"{n} plausible values need as many draws, and the fit has {fitted.draw_count}. "
+            "Ask for fewer, or fit again with more draws=."
+        )
+    # Evenly spaced, so that neighbouring draws of one chain are never both used.
+    chosen = ((rng.random() + np.arange(n)) * fitted.draw_count / n).astype(int)
+    if fitted.edited:
+        columns = fitted.person_draws()[variable].values.reshape(fitted.draw_count, -1)[chosen]
+    else:
+        likelihood, pairs = (
+            fitted.likelihood,
+            zip(fitted.vectors(chosen), rng.spawn(n), strict=True),
+        )
+        with running() as runtime:
+            found = runtime.map(lambda pair: likelihood.persons(*pair), list(pairs))
+            columns = np.stack([getattr(persons, variable) for persons in found])
+    require_finite(columns)
+    return pd.DataFrame(columns.T, fitted.persons, [f"PV{k}" for k in range(1, n + 1)])
+
+
+def reliability(
+    mean: np.ndarray, sd: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[float, float]:
+    """EAP reliability and the average standard error, from posterior means and SDs."""
+    between = np.average((mean - np.average(mean, weights=weights)) ** 2, weights=weights)
+    within = np.average(sd**2, weights=weights)
+    return float(between / (between + within)), float(np.average(sd, weights=weights))

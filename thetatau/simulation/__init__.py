@@ -1,0 +1,5 @@
+"""The data generator."""
+
+from .simulating import simulate
+
+__all__ = ["simulate"]
