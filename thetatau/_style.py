@@ -1,0 +1,35 @@
+"""One look for every plot."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import matplotlib.pyplot as plt
+from cycler import cycler
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#e69f00",
+    "#cc79a7",
+    "#56b4e9",
+)
+GREY = "#8c8c8c"
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Build figures inside this. It also serves as a decorator: `@styled()`."""
+    with plt.rc_context(
+        {
+            "axes.prop_cycle": cycler(color=COLOURS),
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "figure.constrained_layout.use": True,
+            "font.size": 9,
+            "legend.frameon": False,
+            "text.parse_math": False,  # names are the user's text, in which $ is no formula
+        }
+    ):
+        yield
