@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import diagnostics as diagnostics
 from . import models as models
 from . import priors as priors
 from . import survey as survey
@@ -8,6 +9,7 @@ from .data import read_long as read_long
 from .data import read_pisa as read_pisa
 from .data import read_timss as read_timss
 from .data import read_wide as read_wide
+from .data.background import conditioning as conditioning
 from .inference import ConvergenceWarning as ConvergenceWarning
 from .inference import EditedModelWarning as EditedModelWarning
 from .inference import fit as fit
