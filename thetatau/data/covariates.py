@@ -1,20 +1,37 @@
 """The predictors of the latent regression."""
 
+from __future__ import annotations
+
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from ..survey.columns import checked_weights, listing
+from ..survey.columns import checked_weights, column, find_name, level_codes, listing
 from ..survey.formulas import (
     Column,
     Numeric,
+    Terms,
+    as_factor,
     evaluate,
     independent_columns,
     is_constant,
     stack,
 )
+from .background import Conditioning, background_variables, principal_components
+from .school_means import schoolmates_mean
+
+if TYPE_CHECKING:
+    from .responses import Responses
+
+SCHOOL_MEAN = "school_mean"
+SCHOOL_NAMES = ("CNTSCHID", "IDSCHOOL", "SCHOOLID", "SCHOOL_ID", "SCHID", "SCHOOL")
+COUNTRY_NAMES = ("CNT", "CNTRYID", "IDCNTRY", "COUNTRY")
+
+type Specification = str | Sequence[str] | Conditioning | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,40 +47,137 @@ class Covariates:
     indicator: np.ndarray
 
 
+def covariates_for(data: Responses, covariates: Specification) -> Covariates:
+    """Code a formula, a list of columns or a `Conditioning` for these data. None gives no columns.
+
+    A formula may use `school_mean`, the schoolmates' mean score. A `Conditioning` adds that
+    term where the data have schools, and keeps the data's groups.
+    """
+    persons, notes = data.persons, []
+    weights = _weights(persons, data.weights)
+    if not isinstance(covariates, Conditioning):
+        text = (
+            covariates if isinstance(covariates, str) else " ".join(map(str, _listed(covariates)))
+        )
+        if re.search(rf"\b{SCHOOL_MEAN}\b", text) and SCHOOL_MEAN not in persons.columns:
+            persons, notes = _with_school_mean(data, True, weights, required=True)
+        found = design_matrix(persons, covariates, weights)
+        return replace(found, notes=(*notes, *found.notes))
+
+    always = []
+    roles = {data.weight_column, *_school_columns(data, covariates.school)[-1:]}
+    if data.design is not None:
+        roles.update(set(data.design.to_frame().columns) - {data.design.country_column})
+    if data.group_column is not None:
+        roles.add(data.group_column)
+        group = as_factor(data.group_column, column(persons, data.group_column), categorical=True)
+        always += group.columns(weights, full=False)
+    if covariates.school and SCHOOL_MEAN not in persons.columns:
+        persons, notes = _with_school_mean(data, covariates.school, weights, required=False)
+    if covariates.school and SCHOOL_MEAN in persons.columns:
+        roles.add(SCHOOL_MEAN)
+        always += as_factor(SCHOOL_MEAN, persons[SCHOOL_MEAN]).columns(weights, full=False)
+    # A variable asked for by name is used whatever its role.
+    used = {str(name) for name in roles - {None}} if covariates.variables is None else set()
+    return _conditioned(persons, covariates, weights, always, used, notes)
+
+
 def design_matrix(
-    persons: pd.DataFrame,
-    covariates: str | Sequence[str] | None,
-    weights: np.ndarray | None = None,
+    persons: pd.DataFrame, covariates: Specification, weights: np.ndarray | None = None
 ) -> Covariates:
-    """Code a formula, or a list of column names, for every person.
+    """Code a formula, a list of column names or a `Conditioning` for every person.
 
     Missing is the last level of a categorical variable. A missing number takes the weighted
     mean and gets an indicator. Constant and collinear columns are left out, and named.
+    The school term needs the scores, so it comes only from `covariates_for`.
     """
-    weights = person_weights(persons, weights)
-    return without_aliases(*formula_columns(persons, covariates, weights), weights)
+    weights = _weights(persons, weights)
+    if isinstance(covariates, Conditioning):
+        return _conditioned(persons, covariates, weights, [], set(), [])
+    terms = evaluate(covariates if isinstance(covariates, str) else _listed(covariates), persons)
+    return _without_aliases(terms.columns(weights), _missing_notes(terms), weights)
 
 
-def person_weights(persons: pd.DataFrame, weights: np.ndarray | None) -> np.ndarray:
+def _listed(covariates: Sequence[str] | None) -> list[str]:
+    if isinstance(covariates, pd.DataFrame | pd.Series) or np.ndim(covariates) > 1:
+        raise ValueError(
+            "covariates is a formula, a list of column names or conditioning(). Add a table of "
+            "variables to the data with data.with_persons(table), then name them."
+        )
+    return [] if covariates is None else list(covariates)
+
+
+def _weights(persons: pd.DataFrame, weights: np.ndarray | None) -> np.ndarray:
     if weights is None:
         return np.ones(len(persons))
     return checked_weights(pd.Series(np.asarray(weights), index=persons.index))
 
 
-def formula_columns(
-    persons: pd.DataFrame, formula: str | Sequence[str] | None, weights: np.ndarray
-) -> tuple[list[Column], list[str]]:
-    terms = evaluate([] if formula is None else formula, persons)
-    notes = [
-        f"{factor.name} is missing for {factor.missing.sum():,} of {len(persons):,} persons: "
+def _school_columns(data: Responses, school: bool | str) -> list[str]:
+    """The data's own schools, or else a column of a usual name, taken within countries."""
+    if data.school_columns and not isinstance(school, str):
+        return list(data.school_columns)
+    persons = data.persons
+    schools, countries = (
+        [name for name in names if find_name(persons, name) is not None][:1]
+        for names in (SCHOOL_NAMES, COUNTRY_NAMES)
+    )
+    schools = [school] if isinstance(school, str) else schools
+    return [str(column(persons, name).name) for name in countries + schools] if schools else []
+
+
+def _with_school_mean(
+    data: Responses, school: bool | str, weights: np.ndarray, required: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    persons, names = data.persons, _school_columns(data, school)
+    if not names:
+        advice = "Name the school column with school= when reading the data."
+        if required:
+            raise ValueError(f"{SCHOOL_MEAN} needs each student's school. {advice}")
+        return persons, [f"No school term: the data have no schools. {advice}"]
+    codes = np.column_stack([level_codes(column(persons, name))[0] for name in names])
+    schools = np.where(codes[:, -1] < 0, -1, np.unique(codes, axis=0, return_inverse=True)[1])
+    sizes = np.bincount(schools[schools >= 0])
+    note = (
+        f"{SCHOOL_MEAN} is the schoolmates' mean score, in {np.count_nonzero(sizes):,} schools "
+        f"({listing(names)})."
+    )
+    if alone := (sizes == 1).sum() + (schools < 0).sum():
+        note += f" It is the overall mean for {alone:,} without a schoolmate."
+    means = pd.Series(schoolmates_mean(data.cells, schools, weights), persons.index)
+    return pd.concat([persons, means.rename(SCHOOL_MEAN)], axis=1), [note]
+
+
+def _conditioned(
+    persons: pd.DataFrame,
+    recipe: Conditioning,
+    weights: np.ndarray,
+    always: list[Column],
+    used: set[str],
+    notes: list[str],
+) -> Covariates:
+    terms = evaluate(recipe.keep or [], persons)
+    kept = terms.columns(weights)
+    taken = {each.name for each in kept}
+    kept += [each for each in always if each.name not in taken]
+    names, passed_over = background_variables(persons, recipe, used | terms.variables, weights)
+    components, reduction = principal_components(persons, names, recipe, weights)
+    if clash := taken & {each.name for each in components}:
+        raise ValueError(f"{listing(sorted(clash))} would name a component too; rename it.")
+    notes = [*_missing_notes(terms), *notes, *reduction, *passed_over]
+    return _without_aliases(kept + components, notes, weights)
+
+
+def _missing_notes(terms: Terms) -> list[str]:
+    return [
+        f"{factor.name} is missing for {factor.missing.sum():,} of {factor.missing.size:,} persons: "
         + ("mean-filled, with an indicator." if isinstance(factor, Numeric) else "its own level.")
         for factor in terms.factors.values()
         if factor.missing.any()
     ]
-    return terms.columns(weights), notes
 
 
-def without_aliases(columns: list[Column], notes: list[str], weights: np.ndarray) -> Covariates:
+def _without_aliases(columns: list[Column], notes: list[str], weights: np.ndarray) -> Covariates:
     values = stack(columns, len(weights))
     names = np.array([each.name for each in columns], dtype=object)
     centred = values[weights > 0]

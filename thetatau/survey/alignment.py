@@ -30,12 +30,11 @@ def match(labels: pd.Index, table: pd.DataFrame, where: str) -> np.ndarray:
     if named and list(labels.names) != list(known.names):
         keys = [column(table, name) for name in labels.names]
         known = pd.MultiIndex.from_arrays(keys) if len(keys) > 1 else pd.Index(keys[0])
-    elif any(labels.names) and not any(known.names) and _is_row_numbers(known):
-        if not labels.equals(known):
-            raise ValueError(
-                f"The persons are labelled by {listing(labels.names)}, but {where} has row "
-                "numbers and no such column. Index both by the person ID, with set_index."
-            )
+    elif any(labels.names) and _is_row_numbers(known) and not labels.equals(known):
+        raise ValueError(
+            f"The persons are labelled by {listing(labels.names)}, but {where} has row numbers "
+            "and no such column. Index both by the person ID, with set_index."
+        )
     require_unique(known, f"The persons of {where}")
     if labels.equals(known):
         return np.arange(len(known))
@@ -55,7 +54,7 @@ def match(labels: pd.Index, table: pd.DataFrame, where: str) -> np.ndarray:
 
 
 def _is_row_numbers(index: pd.Index) -> bool:
-    return isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1
+    return index.name is None and index.equals(pd.RangeIndex(len(index)))
 
 
 def _comparable(first: pd.Index, second: pd.Index) -> tuple[pd.Index, pd.Index]:

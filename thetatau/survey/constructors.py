@@ -102,15 +102,14 @@ def strata_and_clusters(
     cluster: Names | None = None,
     *,
     lonely: str = "refuse",
-    clusters_sampled: str | None = None,
     df: int | None = None,
 ) -> Design:
     """A stratified cluster sample, with variances by Taylor linearisation.
 
     Clusters are nested in strata and taken as drawn with replacement. Without `cluster` each
     person is one, and without `weight` all count alike. `lonely="center"` accepts a stratum
-    with one cluster, conservatively. If `persons` is only part of the sample, the column
-    `clusters_sampled` gives the whole sample's number of clusters in each person's stratum.
+    with one cluster, conservatively. If `persons` is only part of the sample, a column called
+    `clusters_sampled`, which `export` writes, gives each stratum's full number of clusters.
     """
     if lonely not in ("refuse", "center"):
         raise ValueError(f'lonely is "refuse" or "center", not {lonely!r}.')
@@ -120,13 +119,13 @@ def strata_and_clusters(
     if cluster is not None:
         clusters = _codes(persons, [*_as_list(stratum), *_as_list(cluster)])
     stratum_of_cluster = strata[np.unique(clusters, return_index=True)[1]]
-    if clusters_sampled is not None:
-        sampled = pd.to_numeric(column(persons, clusters_sampled), errors="coerce")
+    if "clusters_sampled" in persons.columns:
+        sampled = pd.to_numeric(persons["clusters_sampled"], errors="coerce")
         unseen = sampled.groupby(strata).max().to_numpy() - np.bincount(stratum_of_cluster)
         require_all(
             (unseen >= 0)[strata],
             persons.index,
-            f"{clusters_sampled} is missing or below the number of clusters present",
+            "clusters_sampled is missing or below the number of clusters present",
             "It is the number of clusters sampled in the person's stratum.",
         )
         empty = np.repeat(np.arange(len(unseen)), unseen.astype(int))

@@ -113,6 +113,7 @@ class Terms:
 
     terms: list[Term]
     factors: dict[str, Factor]
+    variables: frozenset[str]
     intercept: bool = True
 
     def columns(self, weights: np.ndarray) -> list[Column]:
@@ -160,8 +161,9 @@ def evaluate(formula: str | Sequence[str], persons: pd.DataFrame) -> Terms:
     """Evaluate a formula's right-hand side, or a list of column names."""
     if not isinstance(formula, str):
         factors = {str(name): as_factor(str(name), column(persons, name)) for name in formula}
-        return Terms([(name,) for name in factors], factors)
+        return Terms([(name,) for name in factors], factors, frozenset(factors))
     terms, factors, intercept = [], {}, False
+    variables: set[str] = set()
     for term in _parse(formula):
         parts = [part for part in term.factors if part.eval_method.value != "literal"]
         for part in parts:
@@ -169,13 +171,14 @@ def evaluate(formula: str | Sequence[str], persons: pd.DataFrame) -> Terms:
                 continue
             if part.eval_method.value == "lookup":
                 factors[part.expr] = as_factor(part.expr, column(persons, part.expr))
+                variables.add(part.expr)
             else:
-                factors[part.expr] = _evaluate_call(part.expr, persons)
+                factors[part.expr] = _evaluate_call(part.expr, persons, variables)
         if parts:
             terms.append(tuple(part.expr for part in parts))
         else:
             intercept = True
-    return Terms(terms, factors, intercept)
+    return Terms(terms, factors, frozenset(variables), intercept)
 
 
 def _parse(formula: str) -> Any:
@@ -202,8 +205,8 @@ class _Marked:
     levels: Sequence[Any] | None = None
 
 
-def _evaluate_call(expression: str, persons: pd.DataFrame) -> Factor:
-    """Evaluate a transform on the persons who have all its inputs."""
+def _evaluate_call(expression: str, persons: pd.DataFrame, variables: set[str]) -> Factor:
+    """Evaluate a transform on the persons who have all its inputs, adding those to `variables`."""
     from formulaic.transforms import TRANSFORMS
     from formulaic.utils.code import sanitize_variable_names
     from formulaic.utils.stateful_transforms import stateful_eval
@@ -223,6 +226,7 @@ def _evaluate_call(expression: str, persons: pd.DataFrame) -> Factor:
                 if find_name(persons, name) is None:
                     raise unknown_name(persons, name)
                 inputs[node.id] = column(persons, name).reset_index(drop=True)
+                variables.add(name)
 
     complete = np.ones(len(persons), bool)
     if not HANDLES_MISSING & {node.attr for node in nodes if isinstance(node, ast.Attribute)}:

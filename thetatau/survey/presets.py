@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from .columns import column, find_name, require_all
-from .design import Design
 from .constructors import (
     design_columns,
     jackknife_zones,
@@ -14,6 +13,7 @@ from .constructors import (
     replicated,
     require_table,
 )
+from .design import Design
 
 
 def pisa(persons: pd.DataFrame) -> Design:

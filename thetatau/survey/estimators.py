@@ -1,0 +1,208 @@
+"""Descriptive statistics of plausible values, with design-based standard errors.
+
+`values` is person by plausible value, a list of the design's columns, or the name of one
+observed variable. `by` is a column name, a Series indexed by person, or a list of those.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .columns import level_name, listing
+from .design import Design
+from .domains import Domain, Grouping, domains, grouping
+from .plausible import Values, by_person
+from .pooling import Row, pooled
+from .quantiles import quantiles
+from .schemes import Strata
+
+type Estimator = Callable[[Domain, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+def mean(values: Values, design: Design, by: Grouping = None) -> pd.DataFrame:
+    """Weighted means, pooled over plausible values."""
+
+    def estimator(domain: Domain, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _smooth(domain, _same, draws)
+
+    return _tabulate(estimator, [values], design, by)
+
+
+def sd(values: Values, design: Design, by: Grouping = None) -> pd.DataFrame:
+    """Weighted standard deviations, dividing by the sum of weights as the programmes do."""
+
+    def statistic(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        variance = second - first**2
+        return np.sqrt(np.where(variance.real < 0, 0, variance))
+
+    def estimator(domain: Domain, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        centred = domain.centred(draws)
+        return _smooth(domain, statistic, centred, centred**2)
+
+    return _tabulate(estimator, [values], design, by)
+
+
+def share_above(
+    values: Values, benchmarks: float | Sequence[float], design: Design, by: Grouping = None
+) -> pd.DataFrame:
+    """The share of the population, from 0 to 1, at or above each benchmark."""
+    cuts = _levels(benchmarks, "benchmark")
+
+    def estimator(domain: Domain, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _smooth(domain, _same, np.hstack([draws >= cut for cut in cuts]))
+
+    return _tabulate(estimator, [values], design, by, cuts)
+
+
+def percentile(
+    values: Values,
+    percents: float | Sequence[float],
+    design: Design,
+    by: Grouping = None,
+    *,
+    method: str | None = None,
+) -> pd.DataFrame:
+    """The lowest value with at least each percent of the population at or below it.
+
+    `method="replicate"` recomputes it in each replicate, as the programmes do. `"woodruff"`
+    inverts an interval for the share below, and is the one for strata and clusters.
+    """
+    points = _levels(percents, "percent")
+    if points.min() <= 0 or points.max() >= 100 or points.max() < 1:
+        raise ValueError(
+            f"Percents lie between 0 and 100, such as 50 for the median; found {listing(points)}."
+        )
+    linearised = isinstance(getattr(design, "scheme", None), Strata)
+    allowed = ["woodruff"] if linearised else ["replicate", "woodruff"]
+    if method is not None and method not in allowed:
+        raise ValueError(f"With this design, method is {' or '.join(allowed)}, not {method!r}.")
+    woodruff, shares = (method or allowed[0]) == "woodruff", points.to_numpy() / 100
+
+    def estimator(domain: Domain, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found = np.array([quantiles(domain, draw, shares, woodruff, design.df) for draw in draws.T])
+        return found[:, 0].T, found[:, 1].T
+
+    return _tabulate(estimator, [values], design, by, points)
+
+
+def correlation(values: Values, other: Values, design: Design, by: Grouping = None) -> pd.DataFrame:
+    """Pearson's correlation with an observed variable, or with other plausible values.
+
+    Plausible values are paired column by column, so they must have been drawn jointly.
+    """
+
+    def statistic(
+        x: np.ndarray, y: np.ndarray, xx: np.ndarray, yy: np.ndarray, xy: np.ndarray
+    ) -> np.ndarray:
+        return (xy - x * y) / np.sqrt((xx - x**2) * (yy - y**2))
+
+    def estimator(domain: Domain, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # Subtracting one person's values first makes a constant exactly zero.
+        x, y = np.hsplit(domain.centred(draws - draws[domain.weights.argmax()]), 2)
+        return _smooth(domain, statistic, x, y, x * x, y * y, x * y)
+
+    table = _tabulate(estimator, [values, other], design, by, test=True)
+    return table.assign(lower=table["lower"].clip(-1), upper=table["upper"].clip(upper=1))
+
+
+def difference(
+    values: Values,
+    design: Design,
+    by: str | pd.Series,
+    *,
+    reference: Any = None,
+    within: Grouping = None,
+) -> pd.DataFrame:
+    """Each group's mean less that of `reference`, by default the first in sorted order.
+
+    Groups that share clusters are not independent, and the standard error allows for it.
+    `within` repeats the comparison in each group of another variable, such as the country.
+    """
+    keys, compared = grouping(design, within), grouping(design, by)
+    if len(compared) != 1:
+        raise ValueError("Compare the levels of one variable; give any others as within=.")
+    keys += compared
+    draws, countries = by_person(values, design.persons), design.countries
+    groups = list(domains(design, keys, ~np.isnan(draws[:, 0])))
+    levels = [each.label[-1] for each in domains(design, compared, ~np.isnan(draws[:, 0]))]
+    name = level_name(levels[0] if reference is None else reference)
+    if name not in map(level_name, levels) or len(levels) < 2:
+        raise ValueError(
+            f"A difference needs the reference {name} and another level of {compared[0].name}; "
+            f"its levels are {listing(map(level_name, levels))}."
+        )
+    rows = []
+    for _, found in groupby(groups, lambda domain: domain.label[:-1]):
+        members = {level_name(domain.label[-1]): domain for domain in found}
+        base = members.pop(name, None)
+        if base is None:
+            unknown = np.full(draws.shape[1], np.nan)
+            rows += [
+                Row(d.label, unknown, unknown, len(d.rows), d.n_missing) for d in members.values()
+            ]
+            continue
+        base_mean, base_changes = base.of_means(_same, draws[base.rows])
+        base_countries = np.unique(countries[base.rows])
+        for domain in members.values():
+            estimate, changes = domain.of_means(_same, draws[domain.rows])
+            # Countries share replicate numbers, but not samples: their covariance is truly 0.
+            if base.in_one_cluster() or not np.isin(countries[domain.rows], base_countries).any():
+                variance = domain.variance(changes) + base.variance(base_changes)
+            else:
+                variance = domain.variance(changes - base_changes)
+            counts = len(domain.rows) + len(base.rows), domain.n_missing + base.n_missing
+            rows.append(Row(domain.label, estimate - base_mean, variance, *counts))
+    table = pooled(rows, [key.name for key in keys], design.df, test=True)
+    return table.assign(reference=next(level for level in levels if level_name(level) == name))
+
+
+def _same(means: np.ndarray) -> np.ndarray:
+    return means
+
+
+def _smooth(
+    domain: Domain, statistic: Callable[..., np.ndarray], *values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    estimate, changes = domain.of_means(statistic, *values)
+    return estimate, domain.variance(changes)
+
+
+def _levels(given: float | Sequence[float], name: str) -> pd.Index:
+    levels = np.atleast_1d(np.asarray(given))
+    if levels.dtype.kind not in "iuf" or not levels.size or not np.isfinite(levels).all():
+        raise ValueError(f"Give one {name} or a list of them, before the design; found {given!r}.")
+    return pd.Index(levels, name=name)
+
+
+def _tabulate(
+    estimator: Estimator,
+    variables: list[Values],
+    design: Design,
+    by: Grouping,
+    levels: pd.Index | None = None,
+    test: bool = False,
+) -> pd.DataFrame:
+    """Apply an estimator to each group. It gives a result per level and plausible value."""
+    keys = grouping(design, by)
+    parts = [by_person(each, design.persons, observed=k > 0) for k, each in enumerate(variables)]
+    counts = {part.shape[1] for part in parts} - {1}
+    if len(counts) > 1:
+        raise ValueError(
+            f"Plausible values are paired, but there are {' and '.join(map(str, counts))} of them."
+        )
+    draws = np.hstack(np.broadcast_arrays(*parts))
+    suffixes = [()] if levels is None else [(level,) for level in levels]
+    rows = []
+    for domain in domains(design, keys, ~np.isnan(draws).any(axis=1)):
+        results = (
+            each.reshape(len(suffixes), -1) for each in estimator(domain, draws[domain.rows])
+        )
+        rows += [
+            Row(domain.label + suffix, estimates, variances, len(domain.rows), domain.n_missing)
+            for suffix, estimates, variances in zip(suffixes, *results, strict=True)
+        ]
+    names = [key.name for key in keys] + ([] if levels is None else [levels.name])
+    return pooled(rows, names, design.df, test)

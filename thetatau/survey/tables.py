@@ -1,0 +1,212 @@
+"""Writing tables for other programs."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from .._files import atomic_path
+from .alignment import locate
+from .columns import column, level_name, listing
+from .design import Design
+
+# Text that a spreadsheet would run as a formula. A plain signed number is not.
+FORMULA = re.compile(r"(?!\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*\Z)\s*[=+\-@]")
+# SPSS's reserved words, in any letter case, and Stata's.
+RESERVED = re.compile(
+    r"(?i:all|and|by|eq|ge|gt|le|lt|ne|not|or|to|with)|"
+    r"aggregate|array|boolean|break|byte|case|catch|"
+    r"class|colvector|complex|const|continue|default|delegate|delete|do|double|else|eltypedef|"
+    r"end|enum|explicit|export|external|float|for|friend|function|global|goto|if|in|inline|int|"
+    r"local|long|NULL|pragma|protected|quad|rowvector|short|str\d+|strL|typedef|typename|using|"
+    r"virtual",
+)
+SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384
+
+
+def write_table(frame: pd.DataFrame | pd.Series, path: str | os.PathLike[str]) -> None:
+    """Write CSV (.csv, .csv.gz), Parquet, Excel (.xlsx), SPSS (.sav) or Stata (.dta).
+
+    The index becomes the first columns, unless it is just row numbers. An existing file is
+    replaced only once the new one is complete. In CSV, text that a spreadsheet would run as a
+    formula gets a leading apostrophe; nothing else is altered.
+    """
+    name = Path(path).name.lower()
+    suffix = next((suffix for suffix in WRITERS if name.endswith(suffix)), None)
+    if suffix is None:
+        raise ValueError(f"Cannot tell the format of {path}: end it in {listing(WRITERS)}.")
+    table = _flat(pd.DataFrame(frame))
+    with atomic_path(path) as temporary:
+        WRITERS[suffix](table, temporary)
+
+
+def export(
+    values: pd.DataFrame,
+    path: str | os.PathLike[str],
+    *,
+    design: Design | None = None,
+    persons: pd.DataFrame | Sequence[str] | None = None,
+) -> None:
+    """Write plausible values with their IDs, and the columns that rebuild the design.
+
+    `persons` adds variables: a table indexed by person, or names of the design's columns.
+    """
+    values = pd.DataFrame(values)
+    parts = []
+    if design is not None:
+        design = design.subset(values.index)
+        parts.append(design.to_frame().set_axis(values.index))
+    if persons is not None:
+        if isinstance(persons, pd.DataFrame | pd.Series):
+            extra = pd.DataFrame(persons)
+            extra = extra.take(locate(values.index, extra, "persons"))
+        elif design is None:
+            raise ValueError("Without a design, persons= must be a table indexed by person.")
+        else:
+            names = [persons] if isinstance(persons, str) else persons
+            extra = pd.concat([column(design.persons, name) for name in names], axis=1)
+        written = [name for part in parts for name in part.columns]
+        parts.insert(0, extra.drop(columns=written, errors="ignore").set_axis(values.index))
+    table = pd.concat([values, *parts], axis=1)
+    if table.index.names == [None]:
+        table = table.rename_axis("person")
+    write_table(table, path)
+
+
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return plain columns under unique text names."""
+    index, named = frame.index, []
+    if any(index.names) or not index.equals(pd.RangeIndex(len(frame))):
+        for level, name in enumerate(index.names):
+            unnamed = "index" if index.nlevels == 1 else f"level_{level}"
+            named.append((unnamed if name is None else name, index.get_level_values(level)))
+    columns: dict[str, pd.Series] = {}
+    for label, values in [*named, *frame.items()]:
+        parts = label if isinstance(label, tuple) else (label,)
+        name = "_".join(str(part) for part in parts if part != "")
+        plain = _plain(pd.Series(values.array))
+        if name in columns and not _alike(columns[name], plain):
+            raise ValueError(f"Two different columns are called {name!r}; rename or drop one.")
+        columns.setdefault(name, plain)
+    return pd.DataFrame(columns)
+
+
+def _alike(first: pd.Series, second: pd.Series) -> bool:
+    return first.equals(second) or first.map(level_name).equals(second.map(level_name))
+
+
+def _plain(values: pd.Series) -> pd.Series:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object)
+    if values.dtype == object:
+        values = values.infer_objects()
+    if values.dtype == object and pd.api.types.infer_dtype(values) == "boolean":
+        return values.astype("boolean")
+    if values.dtype.kind in "biufM":
+        return values
+    return values.astype(str)
+
+
+def _inert(text: str) -> str:
+    return f"'{text}" if FORMULA.match(text) else text
+
+
+def _write_csv(table: pd.DataFrame, path: Path) -> None:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    arrays = [
+        pa.array(values.map(_inert, na_action="ignore") if values.dtype == "str" else values)
+        for _, values in table.items()
+    ]
+    compression = "gzip" if path.suffix.lower() == ".gz" else None
+    # Arrow quotes all text, so a semicolon or a tab inside it starts no new cell.
+    with pa.output_stream(str(path), compression=compression) as stream:
+        csv.write_csv(pa.table(arrays, names=[_inert(name) for name in table.columns]), stream)
+
+
+def _write_parquet(table: pd.DataFrame, path: Path) -> None:
+    table.to_parquet(path, index=False)
+
+
+def _write_excel(table: pd.DataFrame, path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    if len(table) > SHEET_ROWS or table.shape[1] > SHEET_COLUMNS:
+        raise ValueError(f"A table of shape {table.shape} does not fit a sheet; write Parquet.")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return None if pd.isna(value) else value
+        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
+        text.data_type = "s"
+        return text
+
+    sheet.append([cell(name) for name in table.columns])
+    for row in _doubles(table, exact=10**15).itertuples(index=False, name=None):
+        sheet.append([cell(value) for value in row])
+    book.save(path)
+
+
+def _doubles(table: pd.DataFrame, exact: int = 2**53) -> pd.DataFrame:
+    """Convert for formats with one kind of number, and no infinity. Long IDs become text."""
+
+    def convert(values: pd.Series) -> pd.Series:
+        if values.dtype.kind in "iu" and (values.abs() >= exact).any():
+            return values.astype(str)
+        if values.dtype.kind in "biuf":
+            return values.astype(float).replace([np.inf, -np.inf], np.nan)
+        return values
+
+    return pd.DataFrame({name: convert(values) for name, values in table.items()})
+
+
+def _variables(table: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Give names that both SPSS and Stata accept, and keep the originals as labels."""
+    valid = {name: _valid_name(name) for name in table.columns}
+    taken: set[str] = set()
+    # Names that need no change have the first claim.
+    for name in sorted(valid, key=lambda name: valid[name] != name):
+        stem, count = valid[name], 1
+        while valid[name].lower() in taken:
+            count += 1
+            valid[name] = f"{stem[:26]}_{count}"
+        taken.add(valid[name].lower())
+    table = _doubles(table).rename(columns=valid)
+    texts = {name: "" for name, values in table.items() if values.dtype == "str"}
+    return table.fillna(texts), {new: old[:80] for old, new in valid.items()}
+
+
+def _valid_name(name: str) -> str:
+    valid = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
+    usable = valid[:1].isalpha() and not RESERVED.fullmatch(valid)
+    return (valid if usable else f"v_{valid}")[:32].rstrip("_")
+
+
+def _write_spss(table: pd.DataFrame, path: Path) -> None:
+    import pyreadstat
+
+    table, labels = _variables(table)
+    pyreadstat.write_sav(table, str(path), column_labels=labels)
+
+
+def _write_stata(table: pd.DataFrame, path: Path) -> None:
+    table, labels = _variables(table)
+    table.to_stata(path, write_index=False, version=118, variable_labels=labels)
+
+
+WRITERS = {
+    ".csv": _write_csv,
+    ".csv.gz": _write_csv,
+    ".parquet": _write_parquet,
+    ".xlsx": _write_excel,
+    ".sav": _write_spss,
+    ".dta": _write_stata,
+}
