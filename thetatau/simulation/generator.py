@@ -1,7 +1,9 @@
 """Persons, times and scores from the kernels' parameter vector, on a given pattern of cells."""
 
+import math
 from typing import Any
 
+import numba
 import numpy as np
 from scipy import special
 
@@ -19,18 +21,24 @@ from ..likelihood.layout import (
 )
 
 
-def draw_population(
-    observations: Observations, flat: np.ndarray, rng: np.random.Generator
+def population_at(
+    observations: Observations, flat: np.ndarray, noise: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """New θ and τ for everyone, given only their groups and covariates."""
+    """Everyone's θ and τ at standard normal deviates: τ's, then those of θ's residual."""
     parameters = unpack(flat, observations.sizes)
     mean, speed_mean, effect, residual, speed_variance = parameters.population[
         :, observations.group
     ]
     on_ability, on_speed = parameters.coefficients @ observations.covariates.T
-    noise = rng.standard_normal((2, len(mean)))
     faster = on_speed + np.sqrt(speed_variance) * noise[0]
     return mean + on_ability + effect * faster + np.sqrt(residual) * noise[1], speed_mean + faster
+
+
+def draw_population(
+    observations: Observations, flat: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """New θ and τ for everyone, given only their groups and covariates."""
+    return population_at(observations, flat, rng.standard_normal((2, len(observations.group))))
 
 
 def expected_log_time(
@@ -51,33 +59,72 @@ def draw_responses(
 ) -> tuple[np.ndarray, np.ndarray]:
     """New score ranks and log times by cell, missing where the observed ones are."""
     parameters, item = unpack(flat, observations.sizes), observations.item
-    items, start, kind = parameters.items, observations.threshold_start, observations.kind[item]
     residual, own = rng.standard_normal((2, len(item)))
-    log_time = expected_log_time(observations, flat, theta, tau) + items[TIME_SD, item] * residual
-    eta, pi = items[SLOPE, item] * theta[observations.person], items[DEPENDENCE, item]
-    noise = pi * residual + np.sqrt(1 - pi**2) * own
-    if (kind != PROBIT).any():
-        noise = np.where(kind == PROBIT, noise, rng.logistic(size=len(item)))
-
-    # Graded: count the thresholds passed. Partial credit: the highest logit plus Gumbel noise.
-    counts, category = np.diff(start)[item], np.zeros(len(item), np.int64)
-    stepwise = np.flatnonzero(kind == PARTIAL_CREDIT)
-    logit, best, rank = np.zeros(len(stepwise)), rng.gumbel(size=len(stepwise)), category[stepwise]
-    for step in range(counts.max()):
-        exists = step < counts
-        position = np.where(exists, start[item] + step, 0)
-        b = parameters.thresholds[position]
-        category += exists & (eta + noise + b > 0)
-        logit += eta[stepwise] * observations.score_step[position[stepwise]] + b[stepwise]
-        contender = np.where(exists[stepwise], logit + rng.gumbel(size=len(stepwise)), -np.inf)
-        rank, best = np.where(contender > best, step + 1, rank), np.maximum(contender, best)
-    category[stepwise] = rank
-    if items[GUESS].any():
-        category[rng.random(len(item)) < items[GUESS, item]] = 1
-    return (
-        np.where(observations.category >= 0, category, -1),
-        np.where(np.isnan(observations.log_time), np.nan, log_time),
+    if (observations.kind != PROBIT).any():
+        own = np.where(observations.kind[item] == PROBIT, own, rng.logistic(size=len(item)))
+    # New arrays of fixed types, so that one compiled version serves every caller.
+    category, log_time = observations.category.astype(np.int64), observations.log_time.copy()
+    _respond(
+        category,
+        log_time,
+        observations.person.astype(np.uint32),
+        item.astype(np.uint32),
+        np.array([theta, tau], float),
+        residual,
+        own,
+        np.array(parameters.items, float),
+        np.array(parameters.thresholds, float),
+        np.array(observations.threshold_start, np.int64),
+        np.array(observations.score_step, float),
+        observations.kind == PARTIAL_CREDIT,
     )
+    if (guess := parameters.items[GUESS]).any():
+        category[(rng.random(len(item)) < guess[item]) & (category >= 0)] = 1
+    return category, log_time
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _respond(
+    category: np.ndarray,
+    log_time: np.ndarray,
+    person: np.ndarray,
+    item: np.ndarray,
+    traits: np.ndarray,
+    residual: np.ndarray,
+    own: np.ndarray,
+    items: np.ndarray,
+    thresholds: np.ndarray,
+    start: np.ndarray,
+    score_step: np.ndarray,
+    stepwise: np.ndarray,
+) -> None:
+    """Overwrite the observed ranks and log times with those that this noise gives."""
+    unshared, logit = np.sqrt(1 - items[DEPENDENCE] ** 2), np.zeros(len(thresholds) + 1)
+    for cell in range(len(item)):
+        j, theta, tau = item[cell], traits[0, person[cell]], traits[1, person[cell]]
+        if not math.isnan(log_time[cell]):
+            shift = items[CROSS_LOADING, j] * theta - items[SPEED_LOADING, j] * tau
+            log_time[cell] = items[INTENSITY, j] + shift + items[TIME_SD, j] * residual[cell]
+        if category[cell] < 0:
+            continue
+        eta, first, count, rank = items[SLOPE, j] * theta, start[j], start[j + 1] - start[j], 0
+        if stepwise[j]:
+            # The logistic noise, made uniform, picks a category by its cumulative probability.
+            peak = total = 0.0
+            for k in range(count):
+                logit[k + 1] = logit[k] + eta * score_step[first + k] + thresholds[first + k]
+                peak = max(peak, logit[k + 1])
+            for k in range(count + 1):
+                total += math.exp(logit[k] - peak)
+            left = total / (1 + math.exp(-own[cell]))
+            for k in range(count):
+                left -= math.exp(logit[k] - peak)
+                rank += left > 0
+        else:
+            latent = eta + items[DEPENDENCE, j] * residual[cell] + unshared[j] * own[cell]
+            for k in range(count):
+                rank += latent + thresholds[first + k] > 0
+        category[cell] = rank
 
 
 def draw_latent_responses(
