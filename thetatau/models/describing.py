@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._messages import listing, require_choice, unknown
 from ..data import Responses
-from ..data.covariates import design_matrix
+from ..data.covariates import covariates_for
 from ..priors import AnyPrior, resolve
 from .anchors import ITEM_PARAMETERS, Anchor, read_anchor
 from .description import Description
@@ -99,9 +99,7 @@ def describe(name: str, data: Responses, **options: Unpack[Structure]) -> Descri
         augmented=bool(given.get("augmented", False)),
         priors=resolve(given.get("priors"), link),
     )
-    description = Description(
-        data, specification, design_matrix(data.persons, covariates, data.weights)
-    )
+    description = Description(data, specification, covariates_for(data, covariates))
     description.check()
     return description
 

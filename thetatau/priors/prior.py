@@ -65,7 +65,8 @@ class Prior:
         import pymc as pm
 
         found = getattr(pm, self.family, None)
-        if not (isinstance(found, type) and issubclass(found, pm.Continuous)):
+        is_continuous = isinstance(found, type) and issubclass(found, pm.Continuous)
+        if not (is_continuous or self.family in _NORMAL_FAMILIES):  # LogitNormal is no subclass
             raise ValueError(
                 f"{self.family!r} is not one of PyMC's continuous distributions. "
                 "Pass one such as pm.Normal, pm.StudentT, pm.LogNormal or pm.Gamma."
