@@ -85,7 +85,7 @@ def _item_table(data: Responses, counts: np.ndarray) -> pd.DataFrame:
         "score_columns": [fact.get("score_columns", "") for fact in facts],
         "time_column": [fact.get("time_column", "") for fact in facts],
         "codes": [
-            ", ".join(f"{code} → {to}" for code, to in sorted(fact.get("codes", {}).items()))
+            ", ".join(f"{code} -> {to}" for code, to in sorted(fact.get("codes", {}).items()))
             for fact in facts
         ],
         "scores": tally(cells.has_score),

@@ -1,7 +1,7 @@
 """Scoring the coded answers of PISA and TIMSS: labels first, and numbers where there are none."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -83,17 +83,27 @@ class Scheme:
             return BLANK
         if code.credit is not None:
             return None
-        if code.label or code.number is None:
-            return MISSING_LABELS.get(code.label, self.missing_tags.get(code.label))
-        return self.missing_numbers.get(code.number)
+        named = [kind for label, kind in MISSING_LABELS.items() if label in code.label]
+        if named or code.number is None:
+            return named[0] if named else self.missing_tags.get(code.label)
+        is_option = len(code.label) == 1 or code.label.endswith("*")
+        return None if is_option else self.missing_numbers.get(code.number)
 
     def score(
-        self, column: str, values: pd.Series, labels: Mapping[Any, str], where: str
+        self,
+        column: str,
+        values: pd.Series,
+        labels: Mapping[Any, str],
+        elsewhere: Iterable[Any],
+        where: str,
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Each row's score or kind of missing, and the map from codes that gave it."""
+        """Each row's score or kind of missing, and the map from codes that gave it.
+
+        `elsewhere` are the column's values in other files, so that all are scored alike.
+        """
         positions, levels = pd.factorize(values, sort=values.dtype.kind in "iuf")
         seen = [Code.of(level, labels) for level in levels.tolist()]
-        declared = [Code.of(value, labels) for value in labels]
+        declared = [Code.of(value, labels) for value in (*labels, *elsewhere)]
         answers = [code for code in {*seen, *declared} if self.missing(code) is None]
         labelled = any(code.credit for code in answers)
         rule = _by_credit(answers) if labelled else self.rule(column, answers)

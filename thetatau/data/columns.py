@@ -24,6 +24,11 @@ def fold(name: Any) -> str:
     return " ".join(str(name).split()).casefold()
 
 
+def standard(name: Any) -> str:
+    """A column's name as the studies write it: "Me72002 s" is ME72002_S."""
+    return "_".join(str(name).split()).upper()
+
+
 class Names:
     """The names in a header, found whatever their case and spacing."""
 
@@ -31,10 +36,10 @@ class Names:
         self.all, self.where, self.noun = list(names), where, noun
         self._folded: dict[str, list[str]] = {}
         for name in self.all:
-            self._folded.setdefault(fold(name), []).append(name)
+            self._folded.setdefault(standard(name), []).append(name)
 
     def get(self, name: Any) -> str | None:
-        found = self._folded.get(fold(name), [])
+        found = self._folded.get(standard(name), [])
         if str(name).strip() in found:
             return str(name).strip()
         if len(set(found)) > 1:
@@ -46,7 +51,7 @@ class Names:
     def find(self, name: Any, argument: str) -> str:
         found = self.get(name)
         if found is None:
-            close = difflib.get_close_matches(fold(name), self._folded, n=1)
+            close = difflib.get_close_matches(standard(name), self._folded, n=1)
             hint = f" Did you mean {self._folded[close[0]][0]!r}?" if close else ""
             raise ValueError(
                 f"{argument}= names {name!r}, but there is no such {self.noun} in {self.where}."
@@ -60,20 +65,23 @@ def is_pattern(spec: Spec) -> bool:
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
-    before, _, after = pattern.strip().partition(SLOT)
-    return re.compile(f"{re.escape(before)}(.+){re.escape(after)}", re.IGNORECASE)
+    before, after = (
+        r"(?:_|\s+)".join(map(re.escape, re.split(r"_|\s+", part)))
+        for part in pattern.strip().partition(SLOT)[::2]
+    )
+    return re.compile(f"{before}(.+){after}", re.IGNORECASE)
 
 
 def recogniser(*specs: Any) -> Callable[[str], bool]:
     """A test of whether a cell holds a name that was asked for, to tell a header from a title."""
     patterns = [_compile(spec) for spec in specs if is_pattern(spec) and spec.strip() != SLOT]
     names = {
-        fold(name)
+        standard(name)
         for spec in specs
         for name in as_list(spec.values() if isinstance(spec, Mapping) else spec)
         if name is not None
     }
-    return lambda cell: fold(cell) in names or any(p.fullmatch(cell.strip()) for p in patterns)
+    return lambda cell: standard(cell) in names or any(p.fullmatch(cell.strip()) for p in patterns)
 
 
 def pair_columns(names: Names, scores: Spec, times: Spec, taken: set[str], log: Log) -> list[Pair]:

@@ -109,7 +109,7 @@ def _group_concerns(
     names, group = groups.categories, groups.codes[cells.person]
     alike = names[names.map(fold).duplicated(keep=False)]
     if len(alike):
-        yield f"Groups that differ only in case or spacing are separate: {listing(map(repr, alike))}."
+        yield f"These groups differ only in case or spacing: {listing(map(repr, alike))}."
     timed = np.bincount(group[cells.has_time], minlength=len(names)) > 0
     if timed.any() and not timed.all():
         yield f"{counted((~timed).sum(), 'group')} with no times: {listing(names[~timed])}."

@@ -14,6 +14,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
@@ -77,7 +78,8 @@ class DelimitedTable(Table):
                 for cells in reader:
                     hits, filled = header_merit(cells, wanted)
                     # A sentence splits at spaces too, so spaces need more evidence.
-                    if separator != " " or dialect.separator or hits * 2 > filled:
+                    bare = hits * 2 > filled and set("".join(cells)).isdisjoint(SEPARATORS)
+                    if separator != " " or dialect.separator or bare:
                         candidates.append(((hits, filled), separator, reader.line_num, cells))
             except csv.Error:  # A wrong separator can make one endless field.
                 continue
@@ -85,14 +87,18 @@ class DelimitedTable(Table):
             raise ValueError(f"{path.name} is empty.")
         _, self.separator, self.skip, header = max(candidates, key=lambda found: found[0])
         super().__init__(path.name, header)
+        self.has_rows = len(head) > self.skip or len(head) == HEADER_SEARCH_ROWS
         if self.skip > 1:
             self.notes.append(f"The header of {path.name} is on line {self.skip}.")
 
     def _load(
         self, columns: list[str], labels: Collection[str], rows: Rows | None, row_is: str
     ) -> pd.DataFrame:
+        if not self.has_rows:
+            return pd.DataFrame(columns=columns)
         fields = {name: str(self.position[name]) for name in columns}
-        ragged = []
+        last = str(len(self.columns) - 1)
+        needed, ragged = list(dict.fromkeys([*fields.values(), last])), []
 
         def on_ragged(row: Any) -> str:
             if row.text.replace(self.separator, "").strip():
@@ -114,13 +120,14 @@ class DelimitedTable(Table):
                     delimiter=self.separator, newlines_in_values=True, invalid_row_handler=on_ragged
                 ),
                 pyarrow.csv.ConvertOptions(
-                    include_columns=list(fields.values()),
-                    column_types=dict.fromkeys(fields.values(), pa.string()),
+                    include_columns=needed,
+                    column_types=dict.fromkeys(needed, pa.string()),
                 ),
             )
             for batch in reader:
                 if ragged:
                     break
+                self._refuse_open_quote(batch[last])
                 if rows is not None:
                     batch = batch.filter(rows.mask(batch[fields[rows.column]].to_pandas()))
                 batches.append(batch)
@@ -137,16 +144,33 @@ class DelimitedTable(Table):
         table = pa.Table.from_batches(batches, reader.schema)
         text = {name: table[field] for name, field in fields.items()}
         del table, batches
-        frame = interpret(text, labels, self.dialect.decimal, self.separator == ";")
-        return _without_empty_rows(frame, self)
+        text = _without_empty_rows(text, labels, self)
+        return interpret(text, labels, self.dialect.decimal, self.separator == ";")
+
+    def _refuse_open_quote(self, last: pa.Array) -> None:
+        """A quote left open in the last field takes in the rows below, and no row is ragged."""
+        for value in last.filter(pc.match_substring(last, "\n")).to_pylist():
+            if value.count(self.separator) >= len(self.columns) - 1:
+                raise ValueError(
+                    f"A quotation mark in {self.where} is not closed, so that the field "
+                    f"{value[:40]!r} runs on into the rows below it. Close or remove it."
+                )
 
 
-def _without_empty_rows(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
-    filled = frame.notna().any(axis=1)
-    if filled.all():
-        return frame
-    table.notes.append(f"Skipped {counted((~filled).sum(), 'empty row')} of {table.where}.")
-    return frame[filled]
+def _without_empty_rows(
+    text: dict[str, pa.ChunkedArray], labels: Collection[str], table: Table
+) -> dict[str, pa.ChunkedArray]:
+    """In a table without IDs, an empty row may be a person with no answers, and stays."""
+    if not labels:
+        return text
+    empty = None
+    for name in [*labels, *text]:
+        blank = pc.equal(pc.utf8_trim_whitespace(text[name]), "")
+        empty = blank if empty is None else pc.and_(empty, blank)
+        if not pc.any(empty).as_py():
+            return text
+    table.notes.append(f"Skipped {counted(pc.sum(empty).as_py(), 'empty row')} of {table.where}.")
+    return {name: column.filter(pc.invert(empty)) for name, column in text.items()}
 
 
 class ExcelTable(Table):
@@ -157,8 +181,8 @@ class ExcelTable(Table):
             pd.ExcelFile(path, engine="openpyxl") as book,
         ):
             sheets = book.sheet_names
-            sheet = _choose_sheet(sheets, dialect.sheet, path)
-            cells = book.parse(sheet, header=None, dtype=object, na_filter=False)
+            sheet = _choose_sheet(book, dialect.sheet, wanted, path)
+            cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
         if cells.empty:
             raise ValueError(f"Sheet {sheet!r} of {path.name} is empty. Name another by sheet=.")
         self.cells = cells.map(self._as_text)
@@ -191,14 +215,30 @@ class ExcelTable(Table):
             name: pa.chunked_array([cells[self.position[name]].tolist()], pa.string())
             for name in columns
         }
-        return _without_empty_rows(interpret(text, labels, self.dialect.decimal, False), self)
+        return interpret(
+            _without_empty_rows(text, labels, self), labels, self.dialect.decimal, False
+        )
 
 
-def _choose_sheet(sheets: list[Any], sheet: str | int | None, path: Path) -> Any:
+def _choose_sheet(
+    book: pd.ExcelFile, sheet: str | int | None, wanted: Recogniser, path: Path
+) -> Any:
+    """The sheet asked for, or else the first with most of the wanted names."""
+    sheets = book.sheet_names
+
+    def merit(name: Any) -> int:
+        head = pd.read_excel(
+            book, name, header=None, nrows=HEADER_SEARCH_ROWS, dtype=str, na_filter=False
+        )
+        rows = head.fillna("").to_numpy().tolist()
+        return max((header_merit(row, wanted)[0] for row in rows), default=0)
+
+    if sheet is None:
+        return max(sheets, key=merit) if len(sheets) > 1 else sheets[0]
     if sheet in sheets:
         return sheet
-    if sheet is None or sheet in range(len(sheets)):
-        return sheets[int(sheet or 0)]
+    if sheet in range(len(sheets)):
+        return sheets[int(sheet)]
     raise ValueError(f"{path.name} has no sheet {sheet!r}. Its sheets are {listing(sheets)}.")
 
 

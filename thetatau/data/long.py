@@ -65,8 +65,9 @@ def read_long(
     frame = table.read([*used, *kept], labels=labels, row_is="observed cells")
     log.notes += table.notes
 
-    who, index = people.make_index(frame[key], table.where).factorize()
-    index = index.set_names(key)
+    ids = people.make_index(frame[key], table.where)
+    who = frame.groupby(key, sort=False).ngroup().to_numpy()
+    index = ids[~pd.Index(who).duplicated()]
     what, found = people.make_index(frame[[item]], table.where).factorize()
     merged, found = people.as_text(found).str.strip().factorize()
     what, names = merged[what], found.tolist()
@@ -121,8 +122,8 @@ def _merge_spellings(
 ) -> tuple[np.ndarray, list[str]]:
     """Q1 and q1 are one item, unless most of those who have the rarer one have both."""
     spellings: dict[str, list[int]] = {}
-    for k in np.argsort(-np.bincount(what), kind="stable"):
-        spellings.setdefault(fold(items[k]), []).append(int(k))
+    for k in np.argsort(-np.bincount(what), kind="stable").tolist():
+        spellings.setdefault(fold(items[k]), []).append(k)
     target = np.arange(len(items))
     for usual, *others in spellings.values():
         for k in others:

@@ -107,13 +107,14 @@ def read_pisa(
         if study.add(item, outcome, {column: codes}, time_of.get(item), missing_times):
             if time_of.get(item) == f"C{item}T":
                 last_visit.append(time_of[item])
-            if codes.get("1") == 1 and not codes.keys().isdisjoint(["96", "97", "98", "99"]):
+            # Nobody in a small sample may have earned the codes that give two digits away.
+            few = np.count_nonzero(outcome >= 0) < 200 and column.endswith("C")
+            if codes.get("1") == 1 and (few or codes.keys() & {"96", "97", "98", "99"}):
                 doubtful.append(column)
     if doubtful:
         log.concerns.append(
-            f"{listing(doubtful)}: unlabelled codes were read as plain scores, but the codes for "
-            "missing have two digits. In a two-digit item, 1 and 2 mean no credit: check the "
-            "codebook, or read the labelled file."
+            f"{listing(doubtful)}: unlabelled codes were read as plain scores. In an item with "
+            "two-digit codes, 1 and 2 mean no credit: check the codebook, or read the SPSS file."
         )
     paper = [name for name in study.columns if re.fullmatch(rf"P{letter}\d+Q\d+\w?S", name)]
     if paper:
@@ -122,9 +123,9 @@ def read_pisa(
         )
     if last_visit:
         log.concerns.append(
-            f"The times of {counted(len(last_visit), 'item')} come from …T columns "
+            f"The times of {counted(len(last_visit), 'item')} come from T columns "
             f"({listing(last_visit, 2)}). In 2015 and 2018 those are last-visit times: the last "
-            "visit to the item only. Add the timing file, whose …TT columns hold total time."
+            "visit to the item only. Add the timing file, whose TT columns hold total time."
         )
         warnings.warn(log.concerns[-1], stacklevel=2)
     return study.finish()

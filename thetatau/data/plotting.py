@@ -28,7 +28,9 @@ def overview(data: Responses, items: Sequence[str] | None) -> Figure:
     with plt.rc_context({"text.parse_math": False, "font.size": 9}):
         figure = plt.figure(figsize=(10, 3.6 + 1.7 * rows + 0.7 * bool(rows)), layout="constrained")
         if rows:
-            top, bottom = figure.subfigures(2, 1, height_ratios=[3.6, 1.7 * rows + 0.7])
+            top, bottom = figure.subfigures(
+                2, 1, squeeze=False, height_ratios=[3.6, 1.7 * rows + 0.7]
+            )[:, 0]
             some = f" ({len(shown)} of {len(timed)} items; choose with items=)"
             bottom.suptitle(f"Times by score{some if len(shown) < len(timed) else ''}")
             _times(bottom, data, shown, rows)
@@ -46,7 +48,7 @@ def _pattern(axes: Any, data: Responses) -> None:
     patterns, own, sizes = np.unique(state > 0, axis=0, return_inverse=True, return_counts=True)
     within = patterns.astype(np.float32) @ (~patterns).T.astype(np.float32) == 0
     booklet = (within * sizes).argmax(axis=1)[own]
-    order = np.lexsort((-(state > 0).sum(axis=1), -booklet))
+    order = np.lexsort((own, -(state > 0).sum(axis=1), -booklet))
     colours = np.array([to_rgb(colour) for colour in STATES.values()])
     extent = (-0.5, data.n_items - 0.5, data.n_persons, 0)
     axes.imshow(colours[state[order]], aspect="auto", interpolation="nearest", extent=extent)
@@ -66,7 +68,7 @@ def _times(figure: Any, data: Responses, shown: np.ndarray, rows: int) -> None:
     low, high = np.quantile(cells.log_time, [0.001, 0.999]) if len(cells) else (0, 1)
     edges = np.linspace(low - 0.1, high + 0.1, 33)
     scores = np.unique(cells.score)
-    colours = dict(zip(scores[scores >= 0], _palette(np.count_nonzero(scores >= 0)), strict=True))
+    colours = dict(zip(scores[scores >= 0], _palette(len(scores[scores >= 0])), strict=True))
     colours[-1] = "0.6"
     grid = figure.subplots(rows, min(PER_ROW, len(shown)), squeeze=False)
     for axes, item in zip(grid.flat, shown, strict=False):

@@ -264,7 +264,7 @@ def _positions(index: pd.Index, chosen: Any, noun: str) -> np.ndarray:
             raise ValueError(
                 f"No such {noun}: {listing(map(repr, unknown))}. "
                 f"The {noun}s are {listing(map(repr, index[:9].tolist()), 9)}"
-                f"{', …' if len(index) > 9 else ''}."
+                f"{', ...' if len(index) > 9 else ''}."
             )
         if labels.has_duplicates:
             twice = listing(labels[labels.duplicated()].unique())

@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 BLANKS = ("", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NULL!", "<NA>")
+OTHER_MARK = {".": ",", ",": "."}
+SPACES = " '\xa0\u202f"  # between thousands
 
 
 def _number(mark: str) -> str:
@@ -41,20 +43,32 @@ def _without(column: pa.ChunkedArray, blanks: Collection[str]) -> pa.ChunkedArra
 
 def _label(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """IDs become integers only if they would be written back the same: not 007, not 1.0."""
-    numbers = _cast(column)
-    if numbers is None or numbers.type != pa.int64():
-        return column
-    return numbers if numbers.cast(column.type).equals(column) else column
+    filled = _without(column, BLANKS)
+    numbers = _cast(filled)
+    if numbers is not None and numbers.type == pa.int64() and numbers.cast(pa.string()) == filled:
+        return numbers
+    return _without(column, [""])  # Among names, NA may be Namibia.
 
 
 def _respell(column: pa.ChunkedArray, decimal: str, thousands: str) -> pa.ChunkedArray:
-    if thousands:
-        grouped = pc.match_substring_regex(column, _grouped(thousands, rf"([{decimal}]\d+)?"))
-        column = pc.if_else(
-            grouped, pc.replace_substring_regex(column, f"[{thousands}]", ""), column
-        )
+    grouped = pc.match_substring_regex(column, _grouped(thousands, rf"([{decimal}]\d+)?"))
+    column = pc.if_else(grouped, pc.replace_substring_regex(column, f"[{thousands}]", ""), column)
     number = pc.match_substring_regex(column, _number(decimal))
     return pc.if_else(number, pc.replace_substring(column, decimal, "."), column)
+
+
+def _own_marks(column: pa.ChunkedArray) -> tuple[str, str] | None:
+    """The marks for decimals and thousands, if the column's own values leave no doubt."""
+    for decimal, other in OTHER_MARK.items():
+        if _any(column, _grouped(other, rf"[{decimal}]\d+")):
+            return decimal, other + SPACES
+    digits = rf"^[+-]?[\d{SPACES}]*"
+    point, comma = (_any(column, rf"{digits}[{mark}]\d") for mark in ".,")
+    if not comma:
+        return ".", SPACES
+    if not point and _any(column, rf"{digits},\d+([eE][+-]?\d+)?$", unless=_grouped(",")):
+        return ",", SPACES
+    return None
 
 
 def interpret(
@@ -62,32 +76,38 @@ def interpret(
 ) -> pd.DataFrame:
     """Type each column. What stays text is refused later if a number is needed there.
 
-    With no `decimal` stated, a comma is a decimal mark only if the table shows it (by a value
-    such as 12,5, or by semicolons and no decimal point), since 1,234 can be read two ways.
+    1,234 can be read two ways. With no `decimal` stated, it has a decimal comma only if the
+    table shows that: by no decimal point anywhere, and semicolons or a value such as 12,5.
     """
-    columns, untyped = {}, []
+    columns, marks = {}, {}
     for name in list(text):
         column = pc.utf8_trim_whitespace(text.pop(name))
         if name in labels:
-            columns[name] = _label(_without(column, [""]))
+            columns[name] = _label(column)
             continue
         column = _without(column, BLANKS)
-        if decimal is not None:
-            column = _respell(column, decimal, ("," if decimal == "." else ".") + " '\xa0\u202f")
-        numbers = _cast(column)
+        numbers = None if decimal == "," else _cast(column)
         if numbers is None:
-            untyped.append(name)
-        padded = numbers is not None and numbers.type == pa.int64() and _any(column, r"^0\d")
-        columns[name] = column if numbers is None or padded else numbers
+            marks[name] = (decimal, OTHER_MARK[decimal] + SPACES) if decimal else _own_marks(column)
+        columns[name] = _unless_padded(numbers, column)
 
-    commas = [name for name in untyped if _any(columns[name], _number(","))]
-    commas = [name for name in commas if not _any(columns[name], r"^[+-]?[\d,]*\.\d")]
-    if decimal is None and commas:
-        points = any(column.type == pa.float64() for column in columns.values())
-        sure = {n for n in commas if _any(columns[n], _number(","), unless=_grouped(","))}
-        for name in commas:
-            if name in sure or (not points and (sure or semicolons)):
-                column = _respell(columns[name], ",", "")
-                numbers = _cast(column)
-                columns[name] = column if numbers is None else numbers
+    points = any(column.type == pa.float64() for column in columns.values())
+    commas = semicolons or any(found and found[0] == "," for found in marks.values())
+    for name, found in marks.items():
+        if found is None and commas and not points and not _any(columns[name], _number(".")):
+            found = ",", SPACES
+        if found is not None:
+            column = _respell(columns[name], *found)
+            columns[name] = _unless_padded(_cast(column), column)
     return pd.DataFrame({name: columns.pop(name).to_pandas() for name in list(columns)}, copy=False)
+
+
+def _unless_padded(numbers: pa.ChunkedArray | None, text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Codes such as 01 stay text."""
+    if numbers is None or (numbers.type == pa.int64() and pc.any(_padded(text)).as_py()):
+        return text
+    return numbers
+
+
+def _padded(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))

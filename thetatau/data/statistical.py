@@ -34,6 +34,7 @@ class StatisticalTable(Table):
             for name, labels in meta.variable_value_labels.items()
         }
         self.ranges = meta.missing_ranges
+        self.tags: dict[str, set[str]] = {}
         self.titles = {name: text for name, text in meta.column_names_to_labels.items() if text}
 
     def _call(self, **options: Any) -> tuple[pd.DataFrame, Any]:

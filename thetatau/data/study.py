@@ -1,5 +1,6 @@
 """The files of a large assessment: chosen countries and columns, joined by student."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -12,7 +13,7 @@ from . import people
 from .assembly import Assembly, Columns, Roles, present, reconcile
 from .cells import NO_SCORE
 from .coding import BLANK, KINDS, MISSING_LABELS, NOT_REACHED, OMITTED, Scheme
-from .columns import Names, fold, recogniser
+from .columns import Names, fold, recogniser, standard
 from .limits import require_within_limit
 from .record import counted, listing
 from .responses import Responses
@@ -50,7 +51,7 @@ class Treatment:
 
 @dataclass
 class Part:
-    """One file. `frame` has upper-case names, and `rows` places its rows among the persons."""
+    """One file. `frame` has standard names, and `rows` places its rows among the persons."""
 
     table: Table
     frame: pd.DataFrame
@@ -86,7 +87,7 @@ class Study:
                     f"{listing(table.columns)}. Pass student files; add other variables "
                     "afterwards with .with_persons()."
                 )
-        self.columns = dict.fromkeys(name.upper() for t in self.tables for name in t.columns)
+        self.columns = dict.fromkeys(standard(name) for t in self.tables for name in t.columns)
         self.unscored: list[str] = []
 
     def choose(self, found: Iterable[str], items: Columns, what: str) -> list[str]:
@@ -115,14 +116,16 @@ class Study:
         self.parts = []
         for table in self.tables:
             rows = None if countries is None else self._rows(table, countries)
-            columns = [name for name in table.columns if name.upper() in wanted]
+            columns = [name for name in table.columns if standard(name) in wanted]
             labels = present(table, [*key, layout.country, layout.school])
             frame = table.read(columns, labels=labels, rows=rows)
             self.log.notes += table.notes
-            if rows is not None and scores.intersection(map(str.upper, columns)):
+            if rows is not None and scores.intersection(map(standard, columns)):
                 codes = people.as_text(frame[rows.column].unique())
                 found.update(map(fold, [*codes, *_labels_of(table, rows.column, codes)]))
-            frame = frame.rename(columns=str.upper)
+            frame = frame.rename(columns=standard)
+            for name in map(standard, labels):
+                frame[name] = _as_ids(frame[name])
             if len(frame):
                 frame.index = people.make_index(frame[key], table.where)
                 people.require_unique(frame.index, table.where)
@@ -195,7 +198,7 @@ class Study:
         for part in self.parts:
             names = [name for name in background if name in part.frame and name not in index.names]
             frame = part.frame[names].set_axis([part.spelt(name) for name in names], axis=1)
-            frame = part.table.variables(frame.set_axis(part.rows)).rename(columns=str.upper)
+            frame = part.table.variables(frame.set_axis(part.rows)).rename(columns=standard)
             frame = frame.reindex(range(len(index))).set_axis(index)
             for name, values in frame.items():
                 values = _without_missing_labels(values)
@@ -206,23 +209,25 @@ class Study:
                         columns[name], values, part.table.where, "Leave it out with variables=."
                     )
                 columns[str(name)] = values
-        for name in (self.layout.country, self.layout.school):
-            if name in columns and columns[name].dtype.kind == "f" and columns[name].notna().all():
-                columns[name] = columns[name].astype(np.int64)
+        for name in {self.layout.country, self.layout.school} & columns.keys():
+            columns[name] = _as_ids(columns[name])
         return pd.DataFrame(columns, index)
 
     def outcomes(self, column: str, scheme: Scheme) -> tuple[np.ndarray, dict[str, Any]]:
         """A column's score or kind of missing for each person, and its map of codes."""
         result, code_map = np.full(len(self.index), BLANK, dtype=np.int8), {}
-        for part in self.parts:
-            if column in part.frame:
-                table = part.table
-                labels = table.labels.get(part.spelt(column), {})
-                found, codes = scheme.score(column, part.frame[column], labels, table.where)
-                if part.blank_is_omitted:
-                    found[found == BLANK], codes["."] = OMITTED, KINDS[OMITTED]
-                self._fill(result, result != BLANK, found, found != BLANK, part, column)
-                code_map.update(codes)
+        parts = [part for part in self.parts if column in part.frame]
+        own_labels = [part.table.labels.get(part.spelt(column), {}) for part in parts]
+        any_labels = dict(ChainMap(*own_labels))
+        values = {v for part in parts for v in part.frame[column].dropna().unique().tolist()}
+        for part, labels in zip(parts, own_labels, strict=True):
+            found, codes = scheme.score(
+                column, part.frame[column], any_labels | labels, values, part.table.where
+            )
+            if part.blank_is_omitted:
+                found[found == BLANK], codes["."] = OMITTED, KINDS[OMITTED]
+            self._fill(result, result != BLANK, found, found != BLANK, part, column)
+            code_map.update(codes)
         return result, code_map
 
     def _times(self, item: str, column: str, missing_times: Any) -> np.ndarray:
@@ -285,7 +290,7 @@ class Study:
         time = None
         if time_column is not None:
             time = self._times(item, time_column, missing_times)
-            unseen = (outcome <= NOT_REACHED) & (outcome != BLANK) & ~np.isnan(time)
+            unseen = (outcome <= NOT_REACHED) & ~np.isnan(time)
             self.log.count(item, "time_set_aside", unseen.sum())
             time[unseen] = np.nan
         self.assembly.add(item, np.arange(len(score)), score, time, f"column {time_column!r}")
@@ -306,14 +311,16 @@ class Study:
                 )
         if log.total("time_set_aside"):
             log.notes.append(
-                f"{counted(log.total('time_set_aside'), 'time')} of not reached, not applicable "
-                "or invalid answers set to missing."
+                f"{counted(log.total('time_set_aside'), 'time')} set to missing, where the answer "
+                "was not reached, not administered or invalid."
             )
         if not log.total("omitted") + log.total("not_reached"):
             log.concerns.append(
                 "No answer is marked omitted or not reached. If an export blanked those codes, "
                 "omitted answers now count as not administered: read the original file."
             )
+        if not any("time_column" in facts for facts in log.items.values()):
+            log.concerns.append("No time column pairs with these items: add the file of times.")
         known = [*self.persons.columns, *self.persons.index.names]
         weight, group, school = (
             name if name in known else None
@@ -330,6 +337,13 @@ class Study:
         roles = Roles(weight, group, schools, layout.design if designed else None)
         self.parts.clear()
         return self.assembly.finish(self.persons, roles)
+
+
+def _as_ids(values: pd.Series) -> pd.Series:
+    """These studies' IDs are numbers, which an export may have written as 1e+05 or 554.0."""
+    numbers, texts = as_numbers(values)
+    whole = not texts and (numbers % 1 == 0).all() and (np.abs(numbers) < 2**53).all()
+    return pd.Series(numbers.astype(np.int64), values.index) if whole else values
 
 
 def _labels_of(table: Table, column: str, codes: Iterable[str]) -> list[str]:

@@ -15,7 +15,7 @@ from .limits import require_within_limit
 from .people import as_text
 from .record import listing
 
-Source = str | os.PathLike[str] | pd.DataFrame
+type Source = str | os.PathLike[str] | pd.DataFrame
 Recogniser = Callable[[str], bool]
 HEADER_SEARCH_ROWS = 50
 
@@ -61,7 +61,6 @@ class Table:
         self.position = {name: k for k, name in enumerate(self.columns)}
         self.labels: dict[str, dict[Any, str]] = {}
         self.titles: dict[str, str] = {}  # the labels of the columns themselves
-        self.tags: dict[str, set[str]] = {}  # tagged missing values met so far, such as ".M"
         self.notes: list[str] = []
 
     def read(

@@ -12,6 +12,7 @@ SECONDS_PER = {"s": 1.0, "ms": 0.001, "min": 60.0}
 UNITS = (*SECONDS_PER, "log_s")
 # 999, 99997, 10000 and their like.
 CODES = np.array([10.0**k - less for k in range(3, 13) for less in range(6)])
+LOWEST_CODE = float(CODES.min())
 SAMPLE_CELLS = 200_000
 
 
@@ -76,7 +77,8 @@ class Clock:
             raise ValueError(
                 f"Read with time_unit={self.unit or 's'!r}, the median time is {median:,.6g} "
                 f"seconds. Pass the right time_unit ({listing(map(repr, UNITS))}). If the times "
-                "are true, state both time_unit= and the longest true time as max_time=."
+                "are true, state both time_unit= and the longest true time as max_time=. If 1.234 "
+                "in the file is above a thousand, pass decimal=','."
             )
         if self.unit is None and median < 6:
             log.concerns.append(
@@ -104,13 +106,13 @@ class Clock:
 
 def _find_code(times: np.ndarray, scored: np.ndarray) -> float | None:
     """A round value that stands apart from the other times, or only where scores are missing."""
-    large = times >= CODES.min()
+    large = times >= LOWEST_CODE
     is_code = np.isin(times[large], CODES)
     others = times[large][~is_code]
     for value in np.unique(times[large][is_code])[::-1]:
         here = times == value
         count = np.count_nonzero(here)
-        near = others if value > 2 * CODES.min() else times[~here]
+        near = others if value > 2 * LOWEST_CODE else times[~here]
         neighbours = np.count_nonzero((near >= value / 2) & (near <= value * 2))
         apart = count > 3 * neighbours and (count > 1 or value % 10 == 9 or value > 1e6)
         # Times with no score are rare enough that these are no coincidence.

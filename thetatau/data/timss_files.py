@@ -116,7 +116,7 @@ def read_timss(
     elif inquiry and items is None:
         screens = {screen: screens[screen] for screen in screens if screen not in inquiry}
         study.log.notes.append(
-            f"{counted(len(inquiry), letter + 'Q… item')} of the inquiry tasks "
+            f"{counted(len(inquiry), letter + 'Q item')} of the inquiry tasks "
             f"({listing(inquiry, 2)}) left out, since their screens are numbered differently. "
             "inquiry_tasks=True adds them, pairing screens by title."
         )
@@ -125,13 +125,16 @@ def read_timss(
     study.load(scores, {time_of[s] for s in chosen if s in time_of}, countries, variables)
     for part in study.parts:
         # IEA's SAS files write .A for not administered, and the plain dot for omitted.
-        tags = (part.table.tags.get(part.spelt(c), ()) for c in scores if c in part.frame)
-        part.blank_is_omitted = any(".A" in found for found in tags)
+        # Under booklets, whichever of the two means not administered is the commoner.
+        answers = part.frame[[column for column in part.frame if column in scores]]
+        tagged = answers.select_dtypes(exclude="number").isin([".A", ".a"]).sum().sum()
+        blank = answers.loc[:, answers.notna().any()].isna().sum().sum()
+        part.blank_is_omitted = bool(tagged > blank)
 
     keyless: list[str] = []
     keys = {name.upper(): plain(key) for name, key in (keys or {}).items()}
     scheme = Scheme(MISSING, TAGS, partial(_unlabelled, keys, keyless))
-    used = []
+    used: list[str] = []
     for screen in chosen:
         outcome, codes = _score_screen(study, screens[screen], scheme)
         study.add(screen, outcome, codes, time_of.get(screen), missing_times)
@@ -140,7 +143,7 @@ def read_timss(
         raise ValueError(
             f"No key is known for {counted(len(needed), 'multiple-choice column')}: "
             f"{listing(needed)}. They hold the option chosen, and no label ends in '*'. Read the "
-            f"SPSS file, or pass keys={{{needed[0]!r}: 'C', …}} from IEA's item information."
+            f"SPSS file, or pass keys={{{needed[0]!r}: 'C', ...}} from IEA's item information."
         )
     return study.finish()
 

@@ -157,6 +157,8 @@ class Decoder:
                 f"{message}Times are plain numbers. If it stands for a missing time, pass "
                 f"missing_times=[{code}]."
             )
+        if count == 1 and others:
+            message += "If this is a row of totals or means, delete it. "
         raise ValueError(
             f"{message}If it stands for a missing answer, pass missing_scores=[{code}], or "
             f"missing_scores={{{code}: 0}} to score it as wrong (missing_times= does the like for "

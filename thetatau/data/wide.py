@@ -175,7 +175,7 @@ def from_arrays(
             f"There are {score_frame.shape[1]} columns of scores and {len(set(names))} distinct "
             "item names. Give each column a name of its own."
         )
-    time_frame, partner = pd.DataFrame(), {}
+    time_frame, partner = pd.DataFrame(), dict[str, str]()
     if times is not None:
         by_label = labelled and isinstance(times, pd.DataFrame)
         time_frame, partner = _times_for(
