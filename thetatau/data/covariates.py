@@ -53,7 +53,8 @@ def covariates_for(data: Responses, covariates: Specification) -> Covariates:
     A formula may use `school_mean`, the schoolmates' mean score. A `Conditioning` adds that
     term where the data have schools, and keeps the data's groups.
     """
-    persons, notes = data.persons, []
+    persons = data.persons
+    notes: list[str] = []
     weights = _weights(persons, data.weights)
     if not isinstance(covariates, Conditioning):
         text = (
@@ -99,7 +100,7 @@ def design_matrix(
 
 
 def _listed(covariates: Sequence[str] | None) -> list[str]:
-    if isinstance(covariates, pd.DataFrame | pd.Series) or np.ndim(covariates) > 1:
+    if isinstance(covariates, pd.Series) or getattr(covariates, "ndim", 1) > 1:
         raise ValueError(
             "covariates is a formula, a list of column names or conditioning(). Add a table of "
             "variables to the data with data.with_persons(table), then name them."
@@ -170,10 +171,10 @@ def _conditioned(
 
 def _missing_notes(terms: Terms) -> list[str]:
     return [
-        f"{factor.name} is missing for {factor.missing.sum():,} of {factor.missing.size:,} persons: "
-        + ("mean-filled, with an indicator." if isinstance(factor, Numeric) else "its own level.")
-        for factor in terms.factors.values()
-        if factor.missing.any()
+        f"{each.name} is missing for {each.missing.sum():,} of {each.missing.size:,} persons: "
+        + ("mean-filled, with an indicator." if isinstance(each, Numeric) else "its own level.")
+        for each in terms.factors.values()
+        if each.missing.any()
     ]
 
 

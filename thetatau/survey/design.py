@@ -152,7 +152,7 @@ class Design:
         description = json.loads(dataset["description"].item())
         kind = SCHEMES[description["scheme"]]
         arrays = {each.name: dataset[each.name].to_numpy() for each in fields(kind)}
-        scheme = kind(**{name: a if a.ndim else a.item() for name, a in arrays.items()})
+        parts: dict[str, Any] = {name: a if a.ndim else a.item() for name, a in arrays.items()}
         columns = pd.DataFrame(
             {
                 name: dataset[f"column_{position}"].to_numpy()
@@ -160,7 +160,7 @@ class Design:
             },
             index=index,
         )
-        return Design(scheme, description["df"], columns, columns, description["country"])
+        return Design(kind(**parts), description["df"], columns, columns, description["country"])
 
     def __repr__(self) -> str:
         match self.scheme:

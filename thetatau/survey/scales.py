@@ -50,7 +50,7 @@ def _weights(weights: Weights, frame: pd.DataFrame) -> np.ndarray:
         return weights.weights.to_numpy()[locate(frame.index, weights.persons, "the design")]
     if isinstance(weights, pd.Series):
         weights = weights.to_numpy()[locate(frame.index, weights.to_frame(), "the weights")]
-    if np.shape(weights) != (len(frame),):
+    if np.asarray(weights).shape != (len(frame),):
         raise ValueError(f"weights is a design, a Series by person, or {len(frame):,} numbers.")
     return checked_weights(pd.Series(weights, frame.index))
 

@@ -194,7 +194,7 @@ def _write_spss(table: pd.DataFrame, path: Path) -> None:
     import pyreadstat
 
     table, labels = _variables(table)
-    pyreadstat.write_sav(table, str(path), column_labels=labels)
+    pyreadstat.write_sav(table, str(path), column_labels=list(labels.values()))
 
 
 def _write_stata(table: pd.DataFrame, path: Path) -> None:
