@@ -1,2 +1,15 @@
+from .accuracy_time import dependence as dependence
 from .check import Check as Check
 from .comparison import marginal_loo as marginal_loo
+from .consequences import impact as impact
+from .differential import covariate_effects as covariate_effects
+from .item_pairs import score_pairs as score_pairs
+from .item_pairs import time_pairs as time_pairs
+from .person_statistics import person_fit as person_fit
+from .predictive import latent_responses as latent_responses
+from .predictive import posterior_predictive as posterior_predictive
+from .predictive import prior_predictive as prior_predictive
+from .ranking import compare as compare
+from .score_curves import item_fit as item_fit
+from .srmsr import overall_fit as overall_fit
+from .time_shape import time_residuals as time_residuals

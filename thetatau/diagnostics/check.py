@@ -66,6 +66,13 @@ class Check:
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+def deferred_plot(name: str, check: Check, **options: Any) -> Figure:
+    """Draw one of `check_plots`, so that a check that is never drawn does not load matplotlib."""
+    from . import check_plots
+
+    return getattr(check_plots, name)(check, **options)
+
+
 def _lines(text: str) -> str:
     return escape(text).replace("\n", "<br>")
 

@@ -1,0 +1,218 @@
+"""The checks' plots. Each takes its check, and returns a figure."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy import special
+
+from .._messages import unknown
+from .._style import BLUE, GREY, VERMILION, styled
+from .check import Check
+from .judging import Judged
+
+_TICKS, _NAMED, _CURVES, _PER_ROW = 36, 6, 8, 4
+_BAND = "95% predicted"
+
+
+def _figure(width: float, height: float, title: str) -> Figure:
+    figure = plt.figure(figsize=(width, height))
+    plt.close(figure)  # or Jupyter shows it twice: as the result, and as an open figure
+    figure.suptitle(title)
+    return figure
+
+
+def _short(name: Any, most: int = 18) -> str:
+    text = str(name)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def _name_ticks(axis: Any, names: Sequence[Any] | pd.Index, most: int = _TICKS) -> None:
+    ticks = np.arange(0, len(names), -(-len(names) // most))
+    labels = [_short(names[tick], 18 if axis.axis_name == "x" else 28) for tick in ticks]
+    crowded = axis.axis_name == "x" and max(map(len, labels)) * len(ticks) > 2.5 * most
+    axis.set_ticks(ticks, labels, rotation=90 * crowded)
+
+
+def _dots(axes: Any, values: pd.Series, flagged: pd.Series) -> None:
+    """A dot per item. On a long test, where ticks are thinned, the largest flags are named."""
+    x, size = np.arange(len(values)), 6 if len(values) <= 60 else 3.5
+    axes.plot(x[~flagged], values[~flagged], "o", color=BLUE, ms=size, label="not flagged")
+    axes.plot(x[flagged], values[flagged], "D", color=VERMILION, ms=size, label="flagged")
+    axes.set(xlim=(-1, len(values)))
+    axes.margins(y=0.12)
+    named: list[int] = []
+    for at in x[flagged][np.argsort(-values[flagged].abs().to_numpy())]:
+        apart = all(abs(at - other) > len(values) / 12 for other in named)
+        if len(values) > _TICKS and len(named) < _NAMED and apart:
+            named.append(at)
+            place, offset = (at, values.iloc[at]), (0, 4 if values.iloc[at] > 0 else -10)
+            options = {"textcoords": "offset points", "ha": "center", "size": 7}
+            axes.annotate(_short(values.index[at]), place, offset, **options)
+
+
+def _legend(figure: Figure, *sources: Any) -> None:
+    entries = {}
+    for axes in sources:
+        handles, labels = axes.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=len(entries))
+
+
+@styled()
+def effects_by_item(
+    check: Check, *, axes: Mapping[str, str], histogram: tuple[np.ndarray, ...] | None = None
+) -> Figure:
+    table, rows = check.table, len(axes) + (histogram is not None)
+    figure = _figure(10, 2.2 * rows + 1.2, check.name)
+    panels = figure.subplots(rows, 1, squeeze=False)[:, 0]
+    for panel, (name, title) in zip(panels, axes.items(), strict=False):
+        reach = 1.96 * table[f"{name}_se"]
+        panel.bar(range(len(table)), 2 * reach, 1.0, -reach, color="0.87", label=_BAND)
+        panel.axhline(0, color=GREY, linewidth=0.8)
+        panel.use_sticky_edges = False
+        _dots(panel, table[f"{name}_effect"], table[f"{name}_flagged"])
+        panel.set_title(title, loc="left")
+        panel.set(ylabel="observed − predicted", xticks=[])
+    _name_ticks(panels[len(axes) - 1].xaxis, table.index)
+    if histogram is not None and histogram[0].any():
+        (counts, edges), panel = histogram, panels[-1]
+        share = counts / counts.sum()
+        panel.stairs(share, edges, color=BLUE, fill=True, alpha=0.7)
+        middle = (edges[1:] + edges[:-1]) / 2
+        panel.plot(middle, np.diff(special.ndtr(edges)), color="black", lw=1, label="normal")
+        panel.set(yscale="log", ylim=(share[share > 0].min() / 2, 0.3), ylabel="share of answers")
+        panel.set_xlabel("standardised residual (the end bins hold all that lie beyond)")
+        # Plain numbers, since the style does not parse the default's formulas.
+        panel.yaxis.set_major_formatter("{x:g}")
+        panel.yaxis.set_minor_formatter("")
+        panel.set_title("all items' residuals", loc="left")
+    _legend(figure, *panels)
+    return figure
+
+
+def _heat_map(axes: Any, effects: np.ndarray, flagged: np.ndarray, label: str) -> None:
+    known = np.abs(effects[~np.isnan(effects)])
+    limit = max(np.quantile(known, 0.995), 0.05) if known.size else 1.0
+    colours = plt.get_cmap("RdBu_r").with_extremes(bad="0.8")
+    image = axes.imshow(
+        effects, cmap=colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
+    )
+    axes.figure.colorbar(image, ax=axes, label=label, extend="both", fraction=0.04, pad=0.02)
+    size = float(np.clip(450 / max(effects.shape), 2, 6))
+    marks = {"ms": size, "color": "black", "mec": "white", "mew": size / 8}
+    axes.plot(*np.nonzero(flagged)[::-1], "o", label="flagged", **marks)
+    axes.plot([], [], "s", color="0.8", label="not judged")
+
+
+@styled()
+def pair_map(check: Check, *, items: pd.Index) -> Figure:
+    first, second = (items.get_indexer(check.table.index.get_level_values(k)) for k in (0, 1))
+    effects, flagged = np.full((len(items),) * 2, np.nan), np.zeros((len(items),) * 2, bool)
+    effects[first, second] = effects[second, first] = check.table["correlation_effect"]
+    flagged[second, first] = check.table["flagged"]  # one half, so that the other can be read
+    side = float(np.clip(4 + len(items) / 12, 5.5, 9))
+    figure = _figure(side + 1, side, check.name)
+    axes = figure.subplots()
+    _heat_map(axes, effects, flagged, "residual correlation, observed − predicted")
+    _name_ticks(axes.xaxis, items)
+    _name_ticks(axes.yaxis, items)
+    axes.tick_params("x", labelrotation=90)
+    _legend(figure, axes)
+    return figure
+
+
+@styled()
+def covariate_map(check: Check, *, parts: Sequence[str]) -> Figure:
+    items, covariates = (check.table.index.unique(level) for level in (0, 1))
+    figure = _figure(10, 1.5 + len(parts) * np.clip(0.25 * len(covariates), 1.6, 5), check.name)
+    panels = figure.subplots(len(parts), 1, sharex=True, squeeze=False)[:, 0]
+    for axes, part in zip(panels, parts, strict=True):
+        effects, flagged = (
+            check.table[f"{part}_{column}"].to_numpy().reshape(len(items), -1).T
+            for column in ("effect", "flagged")
+        )
+        _heat_map(axes, effects, flagged, "points" if part == "score" else "log seconds")
+        axes.set_title(f"effect on the {part}, at equal ability and speed", loc="left")
+        _name_ticks(axes.yaxis, covariates, 30)
+    _name_ticks(panels[-1].xaxis, items)
+    _legend(figure, panels[0])
+    return figure
+
+
+@styled()
+def srmsr_histograms(check: Check, *, predicted: Mapping[str, np.ndarray]) -> Figure:
+    figure = _figure(1 + 3 * len(predicted), 3, check.name)
+    panels = figure.subplots(1, len(predicted), squeeze=False)[0]
+    for axes, (name, values) in zip(panels, predicted.items(), strict=True):
+        row = check.table.loc[name]
+        axes.hist(values, 20, color=GREY, label="under the model")
+        axes.axvline(row["srmsr"], color=BLUE, linewidth=2, label="observed")
+        title = f"{name.replace('_', '-')} correlations: p = {row['p']:.3f}"
+        axes.set(title=title, xlabel="SRMSR", yticks=[])
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.spines["left"].set_visible(False)
+    _legend(figure, panels[0])
+    return figure
+
+
+@styled()
+def item_curves(
+    check: Check, *, knots: np.ndarray, points: Judged, items: Sequence[Any] | None = None
+) -> Figure:
+    table = check.table
+    if items is None:
+        shown = np.lexsort((-table["rmsd"], ~table["flagged"], table["p"].isna()))[:_CURVES]
+    else:
+        names = pd.Index([items] if isinstance(items, str) else items).astype(str)
+        if ((shown := table.index.get_indexer(names)) < 0).any():
+            raise unknown("item", names[shown < 0], table.index)
+    rows = -(-len(shown) // _PER_ROW)
+    figure = _figure(10, 3.4 + 1.9 * rows, check.name)
+    grid = figure.add_gridspec(1 + rows, _PER_ROW, height_ratios=[1.3] + [1] * rows)
+    top = axes = figure.add_subplot(grid[0, :])
+    top.bar(range(len(table)), table["rmsd_expected"], 1.0, color="0.87", label="sampling alone")
+    _dots(top, table["rmsd"], table["flagged"])
+    _name_ticks(top.xaxis, table.index)
+    top.set(ylabel="RMSD")
+    for place, item in enumerate(shown):
+        axes = figure.add_subplot(grid[1 + place // _PER_ROW, place % _PER_ROW])
+        middle, reach = points.expected[item], 1.96 * points.se[item]
+        band = {"color": BLUE, "alpha": 0.25, "lw": 0, "label": _BAND}
+        axes.fill_between(knots[item], middle - reach, middle + reach, **band)
+        axes.plot(knots[item], points.observed[item], "k.-", lw=1, label="observed")
+        flag = " (flagged)" * bool(table["flagged"].iloc[item])
+        axes.set(title=_short(table.index[item]) + flag, ylim=(0, 1))
+        if place % _PER_ROW == 0:
+            axes.set_ylabel("share of full credit")
+        if place >= len(shown) - _PER_ROW:
+            axes.set_xlabel("mean score on other items,\nless the average")
+    _legend(figure, top, axes)
+    return figure
+
+
+@styled()
+def person_scatter(check: Check, *, level: float) -> Figure:
+    table, parts = check.table, [p for p in ("score", "time") if f"{p}_p" in check.table]
+    figure = _figure(10 if len(parts) > 1 else 5.5, 4.2, check.name)
+    panels = figure.subplots(1, len(parts), squeeze=False)[0]
+    edges = np.linspace(0, 1, 51)
+    for part, colour in zip(parts, (BLUE, VERMILION), strict=False):
+        counts, _ = np.histogram(table[f"{part}_p"].dropna(), edges)
+        ratio = counts / max(counts.mean(), 1e-9)
+        panels[0].stairs(ratio, edges, color=colour, linewidth=1.4, label=f"{part}s")
+    panels[0].axhline(1, color=GREY, linestyle="--", linewidth=1, label="under the model")
+    panels[0].set(xlabel="a person's p-value", ylabel="persons, relative to an even spread")
+    panels[0].legend()
+    if len(parts) > 1:
+        x, y, flagged = table["time_z"], table["score_z"], table["flagged"]
+        dots = {"ms": 3, "mew": 0, "rasterized": True}
+        panels[1].plot(x[~flagged], y[~flagged], "o", color=GREY, alpha=0.4, **dots)
+        panels[1].plot(x[flagged], y[flagged], "kD", label=f"joint p < {level:g}", **dots)
+        panels[1].set(xlabel="misfit of times (z)", ylabel="misfit of scores (z)")
+        panels[1].legend(loc="upper right")
+    return figure

@@ -1,0 +1,82 @@
+"""Whether two items' scores, or two items' times, depend on each other beyond θ and τ."""
+
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from . import judging
+from .check import Check, deferred_plot
+from .pair_correlations import Pairs
+from .replicates import FEWEST, Options, Sample, Settings, Subject
+
+_ADVICE = {
+    "score": (
+        "None of thetatau's models absorbs dependence between scores, which makes θ look more "
+        "precise than it is. If the items share a stimulus, add their scores into one "
+        "partial-credit item. If many pairs are off, the test may measure several abilities: fit "
+        "its parts separately."
+    ),
+    "time": (
+        "None of thetatau's models absorbs dependence between times. If the items share a "
+        "stimulus, add their times and scores into one item. If neighbours are off throughout, "
+        "speed changes during the test: fit its sections separately."
+    ),
+}
+
+
+def score_pairs(
+    fit: xr.DataTree, *, seed: int | np.random.Generator | None = None, **options: Unpack[Options]
+) -> Check:
+    """Check each pair of items for a correlation of their scores, given the rest of the test.
+
+    `.table` has a row for each pair that 30 or more persons took. Options: `dependence`.
+    """
+    return _check(Subject(fit), "score", Settings(seed, **options))
+
+
+def time_pairs(
+    fit: xr.DataTree, *, seed: int | np.random.Generator | None = None, **options: Unpack[Options]
+) -> Check:
+    """Check each pair of items for a correlation of their log times, given the rest of the test.
+
+    `.table` has a row for each pair that 30 or more persons took. Options: `dependence`.
+    """
+    subject = Subject(fit)
+    subject.require_times("time_pairs")
+    return _check(subject, "time", Settings(seed, **options))
+
+
+def _check(subject: Subject, part: str, settings: Settings) -> Check:
+    pairs = Pairs(subject, (part,))
+
+    def statistic(sample: Sample, weights: np.ndarray) -> dict[str, np.ndarray]:
+        return {"correlation": pairs.correlations(sample.residuals(part, weights), weights)}
+
+    usable: Any = True
+    if part == "score":
+        # Between two rare scores, a single person makes a large correlation.
+        category = subject.observed.category
+        scored = subject.counts(category >= 0)
+        commonest = np.max([subject.counts(category == k) for k in range(category.max() + 1)], 0)
+        rare = 1 - commonest / np.maximum(scored, 1)
+        usable = pairs.n * np.minimum(rare[pairs.first], rare[pairs.second]) >= FEWEST
+    found = subject.replicate(statistic, settings)["correlation"]
+    family = {"correlation": judging.judge(found, usable)}
+    index = pd.MultiIndex.from_arrays(
+        [subject.names[pairs.first], subject.names[pairs.second]], names=["item", "other"]
+    )
+    table = judging.tabulate(family, index, settings.level)
+    table.insert(0, "n", pairs.n)
+    overall = judging.whole_test(family, settings.level)
+    return Check(
+        name=f"Dependence between {part}s",
+        verdict=judging.findings(table, overall, "pairs"),
+        table=table,
+        overall=overall,
+        advice=_ADVICE[part] if judging.fired(table, overall, "correlation") else "",
+        notes=(*judging.reading_notes(table, "pairs", settings.level), *subject.notes),
+        plotter=partial(deferred_plot, "pair_map", items=subject.names),
+    )
