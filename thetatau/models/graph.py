@@ -68,6 +68,8 @@ def _add_block(block: Block, tensors: dict[str, Any]) -> Any:
         if factor.ndim and not whole:
             factor = factor[np.nonzero(block.free)[-1]]
         arguments[key] = arguments[key] * factor
+    if block.prior.family == "LogitNormal":  # which PyMC leaves without a transform
+        arguments["default_transform"] = pm.distributions.transforms.logodds
     dims = block.dims if whole else None
     variable = block.prior.distribution(block.variable, **arguments, shape=shape, dims=dims)
     if whole:
