@@ -2,6 +2,7 @@ from . import datasets as datasets
 from . import diagnostics as diagnostics
 from . import models as models
 from . import priors as priors
+from . import simulation as simulation
 from . import survey as survey
 from .data import Responses as Responses
 from .data import from_arrays as from_arrays
@@ -25,3 +26,4 @@ from .scoring import scores as scores
 from .scoring import statistics as statistics
 from .scoring import summary as summary
 from .simulation import simulate as simulate
+from .diagnostics import compare as compare

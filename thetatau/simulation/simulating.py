@@ -1,129 +1,209 @@
-"""Data from any model that can be fitted."""
+"""`simulate`: data from any model that can be fitted, and from some that cannot."""
 
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._messages import require_choice, require_count, unknown
+from .._messages import listing, require_choice
 from ..data import Cells, Responses
-from ..likelihood.layout import ITEM_FIELDS
-from ..likelihood.quadrature import LOGISTIC_SCALE
-from ..models import NAMED_MODELS, Description, describe
-from ..models.reporting import to_vectors
-from .generator import draw_population, draw_responses
+from ..data.record import Record
+from ..models import NAMED_MODELS
+from .drawing import draw_data
+from .presets import PRESETS
+from .samples import Clustered, Groups, booklet_cells, item_names, person_table, resampled
+from .truths import from_fit, from_model, split_options
+from .values import require_between
+from .violations import Violation, in_order
+
+type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 
 def simulate(
-    model: str = "m1",
+    model: str | xr.DataTree | None = None,
     *,
-    persons: int | pd.DataFrame = 1000,
-    items: int = 20,
-    seed: int | np.random.Generator | None = None,
-    categories: Any = 2,
-    blocks: int = 1,
-    covariates: str | None = None,
+    persons: int | pd.DataFrame | None = None,
+    items: int | Iterable[str] | None = None,
+    seed: Seed = None,
+    categories: int | Sequence[int] | None = None,
+    blocks: int | None = None,
+    booklets: Sequence[Iterable[str | int]] | None = None,
+    missing: Any = None,
+    like: Responses | None = None,
+    groups: Groups = None,
+    covariates: Any = None,
+    sample: Clustered | None = None,
+    violations: Violation | Sequence[Violation] | None = None,
+    preset: str | None = None,
+    parameters: str | None = None,
+    parameter_seed: Seed = None,
     **true_values: Any,
 ) -> Responses:
-    """Simulate data from a named model. `.truth` holds the parameters, θ and τ.
+    """Simulate data. `.truth` holds the parameters, θ and τ, named and scaled like a posterior.
 
-    persons
-        Their number, or a DataFrame of person variables for `covariates` to use.
+    model
+        A factory's name ("m1" by default), or a fit. A fit brings its own persons, items and
+        missing cells; `persons=` then draws that many of them, with replacement.
+    persons, items
+        Their numbers (1,000 and 20), or a DataFrame of person variables and a list of names.
     categories
-        The number of scores, for all items or for each.
-    blocks
-        With 3 or more, the items form that many blocks, and each person takes two adjacent ones.
+        The number of scores (2), for all items or for each.
+    blocks, booklets
+        With 3 or more `blocks` of items, each person takes two adjacent ones. `booklets` lists
+        each booklet's items instead, by name or by position from 0. They are handed out in turn.
+    missing
+        The chance that a response is missing completely at random, for all items or for each.
+    like
+        Data whose persons, items, categories, missing cells, groups and design to copy.
+    groups
+        Their number, their relative sizes by name, or a column of `persons`. They differ in the
+        true values that are given by group, and with `invariance=` in what that level frees.
+    covariates
+        A formula, or a number of standard normal covariates z1, z2, …. If `persons` is a number,
+        a formula can use `female`, `ses`, `books` and `immigrant`.
+    sample
+        `Clustered(...)`, for schools, informative weights and a survey design.
+    violations
+        Any of `SlopeDependence`, `ScoreDependentVariance`, `SkewedTimes`, `RapidGuessing` and
+        `TimeLimit`, from `thetatau.simulation`.
+    preset
+        "naep", "pisa2015" or "pisa2012": defaults shaped like those samples in the two papers.
+    parameters
+        Where values that are not given come from: "typical" ranges (the default) or the "prior";
+        for a fit, its "estimates" (the default) or one draw from its "posterior".
+    parameter_seed
+        Draws those values apart from `seed`, so that replications can share them.
     true_values
-        Parameters by name, such as `rho=-0.4` or `residual_correlation=0.2`. The others are drawn
-        from ranges typical of large-scale assessments.
+        Parameters by name, such as `rho=-0.4`: one number, or one per item, covariate or group,
+        in order or by label. Also the factory's own options, such as `link`, `dependence`,
+        `partial_credit`, `speed_covariates`, `invariance`, `anchor` and `priors`.
     """
-    require_choice("model", model, [name for name in NAMED_MODELS if name != "joint"])
-    require_count("items", items, 2)
-    require_count("blocks", blocks)
     rng = np.random.default_rng(seed)
-    if not isinstance(persons, pd.DataFrame):
-        require_count("persons", persons, 2)
-        persons = pd.DataFrame(index=pd.RangeIndex(1, persons + 1, name="person"))
-    names = pd.Index([f"item{k:0{len(str(items))}}" for k in range(1, items + 1)])
-    person, item = _booklets(len(persons), items, blocks)
-    structure = NAMED_MODELS[model]
-    placeholder = np.arange(len(item), dtype=float) if structure["times"] else np.nan * item
-    cells = Cells(person, item, np.zeros(len(item), np.int16), placeholder)
-    data = Responses.from_cells(cells, items=names, persons=persons)
+    parameter_rng = rng if parameter_seed is None else np.random.default_rng(parameter_seed)
+    chosen = in_order(violations)
+    if sample is not None and not isinstance(sample, Clustered):
+        raise ValueError(f"sample takes thetatau.simulation.Clustered(...), not {sample!r}.")
+    design = {"persons": persons, "items": items, "categories": categories, "blocks": blocks}
+    design |= {"booklets": booklets, "missing": missing, "groups": groups}
+    design = {name: value for name, value in design.items() if value is not None}
+    standard_scores = None
 
-    truth = _typical_items(model, names, np.broadcast_to(categories, items), true_values, rng)
-    description = describe(model, data, anchor=truth, covariates=covariates)
-    truth = truth.assign(_population(description, true_values, rng))
-    if extra := sorted(set(true_values) - set(map(str, truth))):
-        raise unknown(f"parameter of {model}", extra, truth)
-    flat = to_vectors(description, truth)
-    theta, tau = draw_population(description.observations, flat, rng)
-    score, log_time = draw_responses(description.observations, flat, theta, tau, rng)
-    truth["theta"] = ("person", theta)
-    if structure["times"]:
-        truth["tau"] = ("person", tau)
-    truth = truth.assign_coords(person=data.person_labels)
-    cells = Cells(person, item, score.astype(np.int16), log_time)
-    return Responses.from_cells(cells, items=names, persons=persons, truth=truth)
+    if isinstance(model, xr.DataTree):
+        from ..inference import Fitted  # which itself draws on the generator
 
+        others = {"like": like, "covariates": covariates, "sample": sample, "preset": preset}
+        _refuse("A fit", design | others, allowed=("persons", "missing"))
+        fitted = Fitted(model)
+        data, rows = _copy_design(fitted.data, design, rng)
+        source = parameters or "estimates"
+        description, truth = from_fit(fitted, data, rows, source, true_values, parameter_rng)
+        origin = f"a fit of {description.specification.name}"
+    else:
+        if model is not None and not isinstance(model, str):
+            raise ValueError(f"simulate takes a model's name or a fit, not {type(model).__name__}.")
+        require_choice("preset", preset, [None, *PRESETS])
+        template = None if preset is None else PRESETS[preset]
+        origin = model = model or ("m1" if template is None else template.model)
+        require_choice("model", model, NAMED_MODELS)
+        options, given = split_options(model, true_values)
+        if template is not None:
+            fixed = {name: design.get(name) for name in template.fixed}
+            _refuse(f"The preset {preset!r}", fixed | {"like": like})
+            design, origin = template.design | design, f"{model} with the preset {preset!r}"
+            if covariates is None and (NAMED_MODELS[model] | options).get("regression"):
+                covariates = template.covariates
+        if like is None:
+            data, covariates = _new_design(design, covariates, given, options, rng)
+        else:
+            _refuse("like=", design | {"sample": sample}, ("persons", "missing", "categories"))
+            data, _ = _copy_design(like, design, rng)
+        if sample is not None:
+            data, standard_scores = sample.draw(data, rng)
+        counts = design.get("categories", 2 if like is None else _categories(like))
+        description, truth = from_model(
+            model,
+            data,
+            options | {"covariates": covariates},
+            given,
+            categories=counts,
+            explicit_categories=categories is not None,
+            source=parameters or "typical",
+            preset=template,
+            rng=parameter_rng,
+        )
 
-def _booklets(persons: int, items: int, blocks: int) -> tuple[np.ndarray, np.ndarray]:
-    block = np.arange(items) * blocks // items
-    takes = (block - np.arange(persons)[:, None]) % blocks < 2
-    person, item = np.nonzero(takes)
-    return person.astype(np.int32), item.astype(np.int32)
-
-
-def _typical_items(
-    model: str, names: pd.Index, categories: np.ndarray, given: dict[str, Any], rng: Any
-) -> xr.Dataset:
-    structure, count = NAMED_MODELS[model], len(names)
-    stretch = LOGISTIC_SCALE if structure["link"] == "logit" else 1.0
-    values = {"discrimination": stretch * rng.uniform(0.4, 1.4, count)}
-    if structure["times"]:
-        values["time_intensity"] = rng.normal(4.2, 0.4, count)
-        values["time_discrimination"] = rng.uniform(0.2, 0.45, count)
-        values["time_sd"] = rng.uniform(0.35, 0.65, count)
-    if structure.get("dependence"):
-        values["residual_correlation"] = rng.normal(0.12, 0.12, count)
-    if structure.get("cross_loadings"):
-        values["cross_loading"] = rng.normal(0.15, 0.12, count)
-    values |= {
-        name: np.broadcast_to(given[name], count)
-        for name in ITEM_FIELDS
-        if name in given and name in values
-    }
-    steps = np.arange(categories.max() - 1)
-    intercept = rng.normal(0, 0.7, (count, 1)) - 0.8 * (steps - (categories[:, None] - 2) / 2)
-    intercept = np.where(steps < categories[:, None] - 1, stretch * intercept, np.nan)
-    if "intercept" in given:
-        intercept = np.asarray(given["intercept"], float)
-        intercept = intercept if intercept.ndim == 2 else np.broadcast_to(intercept, count)[:, None]
-    variables = {name: ("item", np.array(array, float)) for name, array in values.items()}
-    return xr.Dataset(
-        {**variables, "intercept": (("item", "threshold"), intercept)},
-        {"item": list(names), "threshold": 1 + np.arange(intercept.shape[1])},
-    )
-
-
-def _population(description: Description, given: dict[str, Any], rng: Any) -> dict[str, Any]:
     spec = description.specification
-    if not spec.regression:
-        has_rho = spec.times and not spec.cross_loadings
-        return {"rho": float(given.get("rho", -0.35))} if has_rho else {}
-    values: dict[str, Any] = {}
-    explained = 0.0
-    if spec.times:
-        values["speed_effect"] = float(given.get("speed_effect", -0.35))
-        explained += values["speed_effect"] ** 2
-    if names := description.covariates.names:
-        scale, covariance = description.covariate_scale, description.covariance
-        typical = rng.standard_normal(len(names))
-        typical *= np.sqrt(0.2 / (typical @ covariance @ typical)) / scale
-        coefficient = np.broadcast_to(given.get("coefficient", typical), len(names)).astype(float)
-        values["coefficient"] = xr.DataArray(coefficient, {"covariate": list(names)})
-        explained += (coefficient * scale) @ covariance @ (coefficient * scale)
-    if explained >= 1:
-        raise ValueError(f"The effects explain {explained:.2f} of θ's variance of 1. Reduce them.")
-    return values | {"residual_variance": 1 - explained}
+    if chosen and not spec.times:
+        raise ValueError(f"Violations concern response times, and {spec.name} has none.")
+    if sample is not None and "theta" in truth:
+        raise ValueError("sample= selects on the θ that it draws, so theta cannot be given too.")
+    cells, truth = draw_data(description, truth, chosen, standard_scores, rng)
+    truth.attrs = {"model": spec.name, "link": spec.link, "partial_credit": spec.partial_credit}
+    if isinstance(covariates, str):
+        truth.attrs["covariates"] = covariates
+    extras = "".join(f"; {part}" for part in (sample, *chosen) if part is not None)
+    note = f"Simulated, not real: drawn from {origin}{extras}. The true values are in .truth."
+    return replace(data, cells=cells, truth=truth, record=Record(notes=(note,)))
+
+
+def _refuse(source: str, arguments: Mapping[str, Any], allowed: tuple[str, ...] = ()) -> None:
+    if extra := [k for k, value in arguments.items() if value is not None and k not in allowed]:
+        raise ValueError(f"{source} settles {listing(extra)} itself. Leave one or the other out.")
+
+
+def _new_design(
+    design: Mapping[str, Any],
+    covariates: Any,
+    given: Mapping[str, Any],
+    options: Mapping[str, Any],
+    rng: np.random.Generator,
+) -> tuple[Responses, Any]:
+    """Persons and their pattern of cells, and the covariates as a formula."""
+    names = item_names(design.get("items", _named_items(options.get("anchor"), given)))
+    table, group, covariates = person_table(
+        design.get("persons", 1000), design.get("groups"), covariates, rng
+    )
+    cells = booklet_cells(len(table), names, design.get("blocks", 1), design.get("booklets"))
+    cells = _thinned(cells, design.get("missing"), len(names), rng)
+    return Responses.from_cells(cells, items=names, persons=table, group=group), covariates
+
+
+def _named_items(anchor: Any, given: Mapping[str, Any]) -> Any:
+    """The items of labelled true values, or the default number."""
+    if isinstance(anchor, xr.DataTree) and "estimates" in anchor.children:
+        anchor = anchor["estimates"].to_dataset()
+    if isinstance(anchor, pd.DataFrame):
+        return anchor["item"] if "item" in anchor else anchor.index
+    for source in anchor, *given.values():
+        if isinstance(source, xr.Dataset | xr.DataArray) and "item" in source.indexes:
+            return source.indexes["item"]
+    return 20
+
+
+def _copy_design(
+    data: Responses, design: Mapping[str, Any], rng: np.random.Generator
+) -> tuple[Responses, Any]:
+    if not isinstance(data, Responses):
+        raise ValueError(f"like takes Responses, as read_wide returns, not {type(data).__name__}.")
+    rows: Any = slice(None)
+    if "persons" in design:
+        data, rows = resampled(data, design["persons"], rng)
+    return data.with_cells(_thinned(data.cells, design.get("missing"), data.n_items, rng)), rows
+
+
+def _thinned(cells: Cells, missing: Any, items: int, rng: np.random.Generator) -> Cells:
+    if missing is None:
+        return cells
+    require_between("missing", missing, 0, 0.99, closed=True)
+    if np.shape(missing) not in ((), (items,)):
+        raise ValueError(f"missing has {np.size(missing)} values for {items} items.")
+    return cells.take(rng.random(len(cells)) >= np.broadcast_to(missing, items)[cells.item])
+
+
+def _categories(data: Responses) -> np.ndarray:
+    top = np.ones(data.n_items, np.int16)
+    np.maximum.at(top, data.cells.item, data.cells.score)
+    return top + 1

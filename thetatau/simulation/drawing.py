@@ -1,0 +1,127 @@
+"""From true values to persons and their cells, group by group."""
+
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from ..data import Cells
+from ..likelihood import Observations, unpack
+from ..likelihood.layout import RESIDUAL_VARIANCE, SPEED_EFFECT, SPEED_VARIANCE, TIME_SD
+from ..models import Description
+from ..models.reporting import to_vectors
+from .generator import draw_population, draw_responses, expected_log_time
+from .violations import Sitting, SlopeDependence, Violation
+
+
+def draw_data(
+    description: Description,
+    truth: xr.Dataset,
+    violations: list[Violation],
+    standard_scores: np.ndarray | None,
+    rng: np.random.Generator,
+) -> tuple[Cells, xr.Dataset]:
+    """New cells on the description's pattern, and the truth with what was drawn for each person.
+
+    The description pools all groups, and its anchor says which thresholds the items have.
+    """
+    data, whole = description.data, description.observations
+    cells, timed = data.cells, description.specification.times
+    latent = np.empty((2, data.n_persons))
+    # Cells that go unrecorded are drawn too, since they take time and affect what follows.
+    top = np.diff(whole.threshold_start)[cells.item]
+    sitting = Sitting(data.n_persons, cells.person, top * 0, top, *np.empty((3, len(cells))))
+    slopes = [v.strength for v in violations if isinstance(v, SlopeDependence)]
+
+    for values, members, own, observations in _by_group(description, truth):
+        flat = to_vectors(description, values)
+        if standard_scores is None:
+            latent[:, members] = draw_population(observations, flat, rng)
+        else:
+            latent[:, members] = _place(observations, flat, standard_scores[:, members], rng)
+        for row, name in enumerate(("theta", "tau")):
+            if name in truth:
+                latent[row, members] = truth[name].values[members]
+        theta, tau = latent[:, members]
+        replay = deepcopy(rng)
+        rank, log_time = draw_responses(observations, flat, theta, tau, rng)
+        if violations:
+            mean = sitting.expected[own] = expected_log_time(observations, flat, theta, tau)
+            sd = unpack(flat, observations.sizes).items[TIME_SD, observations.item]
+            sitting.time_sd[own] = sd
+        if slopes:
+            # The same residuals again, with each cell's change of slope put into a θ of its own.
+            stretched = theta[observations.person] * np.exp(slopes[0] * (log_time - mean) / sd)
+            by_cell = replace(observations, person=np.arange(len(rank), dtype=np.int32))
+            rank, _ = draw_responses(by_cell, flat, stretched, tau[observations.person], replay)
+        sitting.rank[own], sitting.log_time[own] = rank, log_time
+    for violation in violations:
+        if not isinstance(violation, SlopeDependence):
+            violation.apply(sitting, rng)
+
+    scored = cells.has_score & (sitting.rank >= 0)
+    score = np.where(scored, _score_labels(description)[cells.item, sitting.rank], -1)
+    log_time = np.where(cells.has_time & timed, sitting.log_time, np.nan)
+    drawn = Cells(cells.person, cells.item, score, log_time)
+    by_person = {"theta": latent[0]} | ({"tau": latent[1]} if timed else {}) | sitting.counts
+    truth = truth.assign({name: ("person", values) for name, values in by_person.items()})
+    kept = drawn.has_score | drawn.has_time
+    return drawn if kept.all() else drawn.take(kept), truth.assign_coords(person=data.person_labels)
+
+
+type Part = tuple[xr.Dataset, np.ndarray | slice, np.ndarray | slice, Observations]
+
+
+def _by_group(description: Description, truth: xr.Dataset) -> list[Part]:
+    """For each population: its values, its persons, its cells, and these as if all were seen."""
+    whole, groups = description.observations, description.data.groups
+    complete = np.zeros(len(whole.item))
+    whole = replace(whole, category=complete.astype(np.int64), log_time=complete)
+    if groups is None or "group" not in truth.dims:
+        return [(truth, slice(None), slice(None), whole)]
+    codes = groups.remove_unused_categories().codes
+    persons, cells = (
+        np.split(np.argsort(key, kind="stable"), np.bincount(key, None, codes.max() + 1).cumsum())
+        for key in (codes, codes[whole.person])
+    )
+    return [
+        (
+            truth.isel(group=code, drop=True),
+            members,
+            own,
+            replace(
+                whole,
+                person=np.searchsorted(members, whole.person[own]).astype(np.int32),
+                item=whole.item[own],
+                category=whole.category[own],
+                log_time=whole.log_time[own],
+                group=whole.group[members],
+                covariates=whole.covariates[members],
+            ),
+        )
+        for code, (members, own) in enumerate(zip(persons[:-1], cells[:-1], strict=True))
+    ]
+
+
+def _place(
+    observations: Observations, flat: np.ndarray, scores: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """θ and τ from two standard scores, of which the first is θ's given the covariates."""
+    centres = flat.copy()
+    population = unpack(centres, observations.sizes).population
+    effect, residual, speed = population[[SPEED_EFFECT, RESIDUAL_VARIANCE, SPEED_VARIANCE], 0]
+    covariance = [[effect**2 * speed + residual, effect * speed], [effect * speed, speed]]
+    population[[RESIDUAL_VARIANCE, SPEED_VARIANCE]] = 0.0
+    means = np.array(draw_population(observations, centres, rng))
+    return means + np.linalg.cholesky(covariance) @ scores
+
+
+def _score_labels(description: Description) -> np.ndarray:
+    """Item by rank."""
+    coverage = description.coverage
+    ranks = coverage.has_threshold.cumsum(axis=1)
+    labels = np.tile(coverage.lowest_score[:, None], (1, ranks.shape[1] + 1))
+    item, threshold = np.nonzero(coverage.has_threshold)
+    labels[item, ranks[item, threshold]] = coverage.thresholds[threshold]
+    return labels

@@ -1,0 +1,57 @@
+"""One draw of all parameters from a model's priors, without building the PyMC model."""
+
+import numpy as np
+import xarray as xr
+from scipy import special, stats
+
+from ..models import Description
+from ..models.blocks import Block
+from ..models.reporting import to_dataset
+from ..models.vector import FreeVector
+
+
+def draw_from_priors(description: Description, rng: np.random.Generator) -> xr.Dataset:
+    """Named, scaled and oriented as a fit reports them, with the priors' own parameters."""
+    vector = FreeVector(description, bayesian=True)
+    drawn: dict[str, np.ndarray] = {}
+    unconstrained = []
+    for name, block in vector.blocks.items():
+        values, lower, upper = _draw(block, drawn, rng)
+        drawn[name] = np.full(block.free.shape, np.nan)
+        drawn[name][block.free] = values
+        # Not `vector.pack`, which moves values near a bound inwards, as suits a starting point.
+        above = np.log(np.where(np.isfinite(lower), values - lower, 1.0))
+        below = np.log(np.where(np.isfinite(upper), upper - values, 1.0))
+        bounded = np.where(np.isfinite(lower), above - below, below)
+        unconstrained.append(np.where(np.isfinite(lower) | np.isfinite(upper), bounded, values))
+    x = vector.oriented(np.concatenate([[], *unconstrained]))
+    return to_dataset(description, vector.named(x[None]))
+
+
+def _draw(
+    block: Block, earlier: dict[str, np.ndarray], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The free entries' values and bounds."""
+    prior = block.prior
+    assert prior is not None
+    lower, upper = (block.per_free(end) for end in prior.support())
+    given = {key: block.per_free(value) for key, value in prior.arguments}
+    for key, name in block.learned.items():
+        given[key] = given[key] * block.per_free(earlier[name])
+    if not prior.is_normal:
+        import pymc as pm
+
+        values = pm.draw(prior.distribution.dist(**given, shape=len(lower)), random_seed=rng)
+        return values, lower, upper
+    mu, sigma = given.get("mu", 0.0), given.get("sigma", 1.0)
+    if prior.family == "Uniform":
+        values = rng.uniform(lower, upper)
+    elif prior.family in ("TruncatedNormal", "HalfNormal"):
+        ends = (lower - mu) / sigma, (upper - mu) / sigma
+        values = stats.truncnorm.ppf(rng.random(len(lower)), *ends, mu, sigma)
+    else:
+        values = mu + sigma * rng.standard_normal(len(lower))
+        values = {"LogNormal": np.exp, "LogitNormal": special.expit}.get(prior.family, np.array)(
+            values
+        )
+    return values, lower, upper

@@ -1,0 +1,279 @@
+"""All true values of a simulation, from what was given and a source for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from .._messages import listing, require_choice, unknown
+from ..data import Cells, Responses
+from ..data.limits import MAX_SCORE
+from ..models import NAMED_MODELS, Description, describe
+from ..models.anchors import ITEM_PARAMETERS, read_anchor
+from ..models.describing import Structure
+from ..models.specification import RELEASED
+from .presets import Preset
+from .prior_draws import draw_from_priors
+from .typical import typical_groups, typical_items, typical_population
+from .values import (
+    PERSON_PARAMETERS,
+    POPULATION,
+    SCALES,
+    labelled,
+    require_between,
+    require_ordered,
+    with_residual_variance,
+)
+
+if TYPE_CHECKING:
+    from ..inference import Fitted
+
+# Parameters that only some items have, and the factory's option that names those items.
+_OPTIONAL = {
+    "residual_correlation": "dependence",
+    "cross_loading": "cross_loadings",
+    "guessing": "guessing",
+}
+_OPTIONS = Structure.__optional_keys__ - {"ability_variance", "free_items", "augmented"}
+_BY_GROUP = ("invariance", "anchor")
+
+
+def split_options(model: str, arguments: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The factory's options and the true values. Under `joint`, a value implies its option."""
+    options = {name: value for name, value in arguments.items() if name in _OPTIONS}
+    guessing = options.get("guessing", False)
+    if isinstance(guessing, Mapping) or (
+        np.size(guessing) and np.asarray(guessing).dtype.kind in "iuf"
+    ):
+        del options["guessing"]
+    given = {name: value for name, value in arguments.items() if name not in options}
+    for name, option in _OPTIONAL.items():
+        if option in options and not isinstance(options[option], bool | np.bool_ | str):
+            options[option] = list(options[option])
+        if model == "joint" and name in given:
+            options.setdefault(option, True)
+    if model == "joint" and options.get("times") is None:
+        options["times"] = True
+    return options, given
+
+
+def from_model(
+    model: str,
+    data: Responses,
+    options: Any,
+    given: Mapping[str, Any],
+    *,
+    categories: Any,
+    explicit_categories: bool,
+    source: str,
+    preset: Preset | None,
+    rng: np.random.Generator,
+) -> tuple[Description, xr.Dataset]:
+    """The description to draw from, and the true values."""
+    require_choice("parameters", source, ["typical", "prior"])
+    structure = {"link": "probit", "partial_credit": "graded"} | NAMED_MODELS[model] | options
+    counts, labels, level = _counts(categories, data), _labels(data), options.get("invariance")
+    require_choice("invariance", level, [None, *RELEASED])
+    if level and data.groups is None:
+        raise ValueError("invariance says how groups differ. Pass groups= too.")
+    if "priors" in options and source != "prior":
+        raise ValueError("priors= has no effect unless parameters='prior'. Add that.")
+    suggested = {} if preset is None or source == "prior" else preset.values(structure)
+    if explicit_categories:
+        suggested.pop("intercept", None)
+
+    if source == "prior":
+        varied = _placeholders(data, counts)
+        truth = draw_from_priors(describe(model, varied, **options), rng)
+    else:
+        truth = typical_items(structure, data.items, counts, rng)
+        truth = _overridden(truth, suggested, labels)
+        if options.get("anchor") is not None:
+            link, kind = structure["link"], structure["partial_credit"]
+            truth = _filled(read_anchor(options["anchor"], data.items, link, kind), truth)
+    items = {name: value for name, value in given.items() if name in ITEM_PARAMETERS}
+    truth = _only_where_modelled(_overridden(truth, items, labels), structure)
+    steps = truth["intercept"].notnull().sum("threshold")
+    if explicit_categories and (steps != counts - 1).any():
+        raise ValueError(
+            f"categories asks for {listing(np.unique(counts - 1))} thresholds per item, and there "
+            f"are intercepts for {listing(np.unique(steps))}. Give intercept as an array of items "
+            "by thresholds, with NaN where an item has fewer."
+        )
+    if structure["partial_credit"] == "graded":
+        require_ordered(truth["intercept"])
+
+    pooled = {name: value for name, value in options.items() if name not in _BY_GROUP}
+    lowest = _placeholders(data, None)
+    description = describe(model, lowest, anchor=_anchor(truth), **pooled)
+    spec = description.specification
+    if level:
+        replace(spec, invariance=level)  # refuses what the model does not define
+    if source == "typical":
+        explained = None if preset is None else preset.explained
+        truth = truth.assign(typical_population(description, rng, explained))
+        if level:
+            truth = typical_groups(truth, level, labels["group"], spec.regression, rng)
+        scales = {name: value for name, value in suggested.items() if name in POPULATION}
+        truth = _overridden(truth, scales, labels, SCALES)
+    by_group = {name: value for name, value in items.items() if not _is_pooled(name, value, labels)}
+    rest = {name: value for name, value in given.items() if name not in items or name not in truth}
+    truth = _finished(_overridden(truth, by_group, labels), rest, description)
+    return description, _only_where_modelled(truth, structure)
+
+
+def from_fit(
+    fitted: Fitted,
+    data: Responses,
+    rows: Any,
+    source: str,
+    given: Mapping[str, Any],
+    rng: np.random.Generator,
+) -> tuple[Description, xr.Dataset]:
+    """`rows` are the positions of `data`'s persons among the fit's."""
+    require_choice("parameters (for a fit)", source, ["estimates", "posterior"])
+    original, truth = fitted.description, fitted.group("estimates")
+    if source == "posterior":
+        draws = fitted.group("posterior")[list(truth)]
+        at = {dim: rng.integers(draws.sizes[dim]) for dim in ("chain", "draw")}
+        truth = draws.isel(at, drop=True)
+    truth = _overridden(truth.copy(deep=True), given, _labels(data), only=ITEM_PARAMETERS)
+    spec = replace(
+        original.specification,
+        anchor=_anchor(truth).drop_attrs(),
+        invariance=None,
+        free_items={},
+        ability_variance=None,
+    )
+    if spec.partial_credit == "graded":
+        require_ordered(truth["intercept"])
+    cells = data.cells
+    if spec.times:  # an item without time parameters gets no times
+        known = truth["time_sd"].notnull().values
+        group = 0 if known.ndim == 1 or data.groups is None else data.groups.codes[cells.person]
+        known = np.atleast_2d(known)[group, cells.item]
+        cells = replace(cells, log_time=np.where(known, cells.log_time, np.nan))
+    lowest = original.coverage.lowest_score[cells.item]
+    data = data.with_cells(replace(cells, score=np.where(cells.has_score, lowest, -1)))
+    covariates = replace(original.covariates, values=original.covariates.values[rows])
+    description = Description(data, spec, covariates)
+    rest = {k: value for k, value in given.items() if k not in ITEM_PARAMETERS or k not in truth}
+    return description, _finished(truth, rest, description)
+
+
+def _counts(categories: Any, data: Responses) -> np.ndarray:
+    require_between("categories", categories, 2, MAX_SCORE + 1, closed=True)
+    counts = np.asarray(categories)
+    if counts.shape not in ((), (data.n_items,)) or (counts % 1).any():
+        raise ValueError(
+            f"categories is one whole number, or one for each of the {data.n_items} items, not "
+            f"{listing(counts.ravel())}."
+        )
+    return np.broadcast_to(counts, data.n_items).astype(int)
+
+
+def _labels(data: Responses) -> dict[str, Any]:
+    labels: dict[str, Any] = {"item": np.asarray(data.items, object)}
+    if data.groups is not None:
+        groups = data.groups.remove_unused_categories().categories
+        labels["group"] = np.asarray(groups if groups.dtype.kind in "iuf" else groups.map(str))
+    return labels
+
+
+def _placeholders(data: Responses, categories: np.ndarray | None) -> Responses:
+    """The pattern with times that vary, and scores of 0 or else of every category in turn."""
+    cells, score = data.cells, np.zeros(len(data.cells), np.int16)
+    if categories is not None:
+        scored = np.flatnonzero(cells.has_score)
+        order = scored[np.argsort(cells.item[scored], kind="stable")]
+        score[order] = np.arange(len(order)) % categories[cells.item[order]]
+        few = np.bincount(cells.item[scored], minlength=data.n_items) < categories
+        if few.any():
+            raise ValueError(
+                f"{listing(data.items[few])} have fewer responses than categories, so a fit would "
+                "have no prior for all their thresholds. Simulate more persons."
+            )
+    log_time = np.where(cells.has_time, np.arange(len(cells)), np.nan)
+    score = np.where(cells.has_score, score, -1)
+    return data.with_cells(Cells(cells.person, cells.item, score, log_time))
+
+
+def _anchor(truth: xr.Dataset) -> xr.Dataset:
+    """Item parameters that tell a description which thresholds and parameters exist."""
+    items = truth[[name for name in ITEM_PARAMETERS if name in truth]]
+    if "group" not in items.dims:
+        return items
+    counts = items["intercept"].notnull()
+    if "group" in counts.dims and (counts.any("group") != counts.all("group")).any():
+        raise ValueError("intercept must have the same thresholds in every group.")
+    return items.max("group")
+
+
+def _filled(anchor: xr.Dataset, typical: xr.Dataset) -> xr.Dataset:
+    """The anchor's values where it has them, with whole rows of intercepts."""
+    for name in (name for name in map(str, typical) if name in anchor and name != "intercept"):
+        typical[name] = typical[name].copy(data=anchor[name].fillna(typical[name]).values)
+    if "intercept" not in anchor:
+        return typical
+    theirs, ours = xr.align(anchor["intercept"], typical["intercept"], join="outer", exclude="item")
+    intercept = ours.where(theirs.isnull().all("threshold"), theirs)
+    return typical.drop_dims("threshold").assign(intercept=intercept)
+
+
+def _is_pooled(name: str, value: Any, labels: Mapping[str, Any]) -> bool:
+    return "group" not in labels or "group" not in labelled(name, value, labels).dims
+
+
+def _overridden(
+    truth: xr.Dataset,
+    values: Mapping[str, Any],
+    labels: Mapping[str, Any],
+    optional: Any = (),
+    only: Any = None,
+) -> xr.Dataset:
+    """Replace those of the values that the model has, and add those that are `optional`."""
+    for name, value in values.items():
+        if (name in truth or name in optional) and (only is None or name in only):
+            rest = truth.drop_dims("threshold") if name == "intercept" else truth
+            truth = rest.assign({name: labelled(name, value, labels)})
+    return truth
+
+
+def _only_where_modelled(truth: xr.Dataset, structure: Mapping[str, Any]) -> xr.Dataset:
+    """As in a posterior, a parameter is NaN for the items that do not have it."""
+    for name in (name for name in _OPTIONAL if name in truth):
+        chosen, items = structure.get(_OPTIONAL[name], True), truth["item"]
+        has = items.notnull() if np.ndim(chosen) == 0 and chosen in (True,) else items.isin(chosen)
+        if name == "guessing":
+            has = has & (truth["intercept"].count("threshold") == 1)
+        truth = truth.assign({name: truth[name].where(has)})
+    return truth
+
+
+def _finished(truth: xr.Dataset, given: Mapping[str, Any], description: Description) -> xr.Dataset:
+    """With the given values of the population and persons, and what follows from them."""
+    spec, labels = description.specification, description.coords | _labels(description.data)
+    optional = [*SCALES][: 4 if spec.times else 2] + [*PERSON_PARAMETERS][: 1 + spec.times]
+    if spec.times and "group" in labels:  # an anchor's cross-loadings leave the link free
+        optional.append("speed_effect" if spec.regression else "rho")
+    valid = dict.fromkeys([*map(str, truth), *optional, *["residual_variance"] * spec.regression])
+    if extra := sorted(set(given) - set(valid)):
+        raise unknown(f"parameter of {spec.name}", extra, valid)
+    truth = _overridden(truth, given, labels, optional)
+    if spec.regression:
+        truth = with_residual_variance(truth, description)
+        stated = given.get("residual_variance", truth["residual_variance"])
+        if not np.allclose(stated, truth["residual_variance"]):
+            raise ValueError(
+                "residual_variance is what the effects leave of θ's total variance, here "
+                f"{listing(truth['residual_variance'].values.ravel().round(3))}. Set the effects "
+                "or ability_variance instead."
+            )
+    if "group" in truth.dims:
+        shared = [name for name in POPULATION if name in truth and not truth[name].ndim]
+        truth = truth.assign({name: truth[name].broadcast_like(truth["group"]) for name in shared})
+    return truth.transpose("group", ..., missing_dims="ignore")

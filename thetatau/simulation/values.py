@@ -1,0 +1,153 @@
+"""True values as users give them: checked, and labelled like a posterior."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._messages import listing
+from ..models import Description
+from ..models.anchors import ITEM_PARAMETERS
+
+SCALES = {"ability_mean": 0.0, "ability_variance": 1.0, "speed_mean": 0.0, "speed_variance": 1.0}
+POPULATION = (*SCALES, "rho", "speed_effect", "residual_variance")
+COEFFICIENTS = ("coefficient", "speed_coefficient")
+PERSON_PARAMETERS = ("theta", "tau")
+_AXES = (
+    dict.fromkeys(ITEM_PARAMETERS, "item")
+    | dict.fromkeys(COEFFICIENTS, "covariate")
+    | dict.fromkeys(PERSON_PARAMETERS, "person")
+)
+_RANGES = {"rho": (-1, 1), "residual_correlation": (-1, 1), "guessing": (0, 1)} | dict.fromkeys(
+    ("time_sd", "ability_variance", "speed_variance"), (0, np.inf)
+)
+
+type Labels = Mapping[str, Any]
+
+
+def require_between(what: str, value: Any, low: float, high: float, closed: bool = False) -> None:
+    values = np.asarray(value)
+    if values.dtype.kind not in "iuf":
+        raise ValueError(f"{what} must be a number, not {value!r}.")
+    inside = (values >= low) & (values <= high) if closed else (values > low) & (values < high)
+    if not inside.all():
+        ends = "[]" if closed else "()"
+        raise ValueError(
+            f"{what} must lie in {ends[0]}{low}, {high}{ends[1]}, not {listing(values[~inside])}."
+        )
+
+
+def labelled(name: str, value: Any, labels: Labels) -> xr.DataArray:
+    """One parameter's values, matched by label where they have labels and else by position."""
+    axis, groups = _AXES.get(name), labels.get("group")
+    by_group = groups is not None and axis in (None, "item")
+    if isinstance(value, Mapping | pd.Series):
+        keys = [str(key) for key in value.keys()]  # noqa: SIM118 - a Series iterates its values
+        entries = [entry for _, entry in value.items()]
+        if by_group and (axis is None or set(keys) <= set(map(str, labels["group"]))):
+            parts = [labelled(name, entry, {**labels, "group": None}) for entry in entries]
+            value = xr.concat(parts, pd.Index(keys, name="group"), join="outer")
+        elif name == "intercept":
+            value = pd.DataFrame([np.atleast_1d(entry) for entry in entries], keys)
+        else:
+            value = xr.DataArray(_numbers(name, entries), {axis or "group": keys})
+    if isinstance(value, pd.DataFrame):
+        first, second = ("item", "threshold") if name == "intercept" else ("group", "item")
+        columns = 1 + np.arange(value.shape[1]) if name == "intercept" else value.columns
+        value = xr.DataArray(_numbers(name, value), {first: list(value.index), second: columns})
+    if not isinstance(value, xr.DataArray):
+        numbers = _numbers(name, value)
+        axes = ["group"] * by_group + [axis] * (axis is not None)
+        axes += ["threshold"] * (name == "intercept" and numbers.ndim > 1)
+        if numbers.ndim > len(axes):
+            raise ValueError(
+                f"{name} takes one number{''.join(f', or one per {a}' for a in axes[::-1])}, not "
+                f"an array of shape {numbers.shape}. Values by group need groups=."
+            )
+        value = xr.DataArray(numbers, dims=axes[len(axes) - numbers.ndim :])
+    return _checked(name, _aligned(name, value.reset_coords(drop=True), labels, by_group))
+
+
+def _numbers(name: str, value: Any) -> np.ndarray:
+    try:
+        return np.array(value, float)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{name} must be a number or a rectangular array of numbers, not {value!r:.60}."
+        ) from None
+
+
+def _aligned(name: str, value: xr.DataArray, labels: Labels, by_group: bool) -> xr.DataArray:
+    axis = _AXES.get(name)
+    allowed = ["group" if by_group else None, axis, "threshold" if name == "intercept" else None]
+    if extra := [dim for dim in value.dims if dim not in allowed]:
+        raise ValueError(
+            f"{name} cannot vary by {listing(extra)} here. Values by group need groups=."
+        )
+    for dim in (str(dim) for dim in value.dims if dim != "threshold"):
+        wanted = pd.Index(labels[dim]).map(str)
+        if dim in value.coords:
+            found = value.get_index(dim).map(str).get_indexer(wanted)
+            if (found < 0).any():
+                raise ValueError(f"{name} has no value for {dim} {listing(wanted[found < 0])}.")
+            value = value.isel({dim: found})
+        elif value.sizes[dim] != len(wanted):
+            raise ValueError(
+                f"{name} has {value.sizes[dim]} values for {len(wanted)} {dim}s "
+                f"({listing(wanted, 4)}). Give one number, or one for each."
+            )
+        value = value.assign_coords({dim: labels[dim]})
+    if axis is not None and axis not in value.dims:
+        value = value.expand_dims({axis: labels[axis]})
+    if name == "intercept":
+        value = value if "threshold" in value.dims else value.expand_dims("threshold")
+        if "threshold" not in value.coords:
+            value = value.assign_coords(threshold=1 + np.arange(value.sizes["threshold"]))
+    return value.transpose(*allowed, missing_dims="ignore").astype(float)
+
+
+def _checked(name: str, value: xr.DataArray) -> xr.DataArray:
+    numbers = value.values.ravel()
+    if name in ("intercept", "guessing", "cross_loading", "residual_correlation"):
+        numbers = numbers[~np.isnan(numbers) & (numbers != 0)]  # NaN: the item has none
+    require_between(name, numbers, *_RANGES.get(name, (-np.inf, np.inf)))
+    if name.endswith("discrimination") and (value.sum("item") < 0).any():
+        raise ValueError(
+            f"{name} must have a positive sum, since fits orient θ and τ that way. Reverse its "
+            "signs, and those of the parameters that refer to the same variable."
+        )
+    if name == "intercept" and (empty := value.isnull().all("threshold")).any():
+        items = value["item"].values[np.unique(np.nonzero(empty.values)[-1])]
+        raise ValueError(f"intercept has no value for {listing(items)}.")
+    return value
+
+
+def require_ordered(intercept: xr.DataArray) -> None:
+    """Graded thresholds."""
+    values = intercept.values
+    rising = values[..., 1:] >= np.fmin.accumulate(values, axis=-1)[..., :-1]
+    if rising.any():
+        items = intercept["item"].values[np.unique(np.nonzero(rising)[-2])]
+        raise ValueError(
+            "A graded item's intercepts must fall from one threshold to the next; they do not for "
+            f"{listing(items)}. For steps in any order, pass partial_credit='gpcm'."
+        )
+
+
+def with_residual_variance(truth: xr.Dataset, description: Description) -> xr.Dataset:
+    """Add what the effects leave of θ's total variance, which is 1 unless it is given."""
+    effect = truth.get("speed_effect", xr.DataArray(0.0)).fillna(0.0)
+    explained = effect**2 * truth.get("speed_variance", 1.0)
+    if "coefficient" in truth:
+        total = truth["coefficient"] + effect * truth.get("speed_coefficient", 0.0)
+        scaled = total.transpose(..., "covariate").values * description.covariate_scale
+        explained = explained + ((scaled @ description.covariance) * scaled).sum(axis=-1)
+    residual = truth.get("ability_variance", 1.0) - explained
+    if (residual <= 0).any():
+        raise ValueError(
+            f"The effects explain a variance of {float(explained.max()):.2f}, which leaves none "
+            "of θ's total (1, unless ability_variance is given). Reduce them."
+        )
+    return truth.assign(residual_variance=residual)
