@@ -1,4 +1,8 @@
-"""NUTS by nutpie, in coordinates whitened by the curvature at the mode."""
+"""NUTS by nutpie, in coordinates whitened by the curvature at the mode.
+
+There the posterior is nearly standard normal. nutpie's split integrator solves that part of the
+motion exactly, so only the departure from normality limits the step size.
+"""
 
 from typing import Any
 
@@ -8,6 +12,8 @@ import xarray as xr
 from .mode import Mode
 from .runtime import Runtime
 
+# Three such steps just pass a half turn, where NUTS stops. Longer ones would come full circle.
+_LONGEST_STEP = 1.3
 _STATISTICS = ("diverging", "depth", "n_steps", "logp", "energy", "step_size", "mean_tree_accept")
 
 
@@ -54,6 +60,8 @@ def sample(
         cores=min(runtime.cores, chains),
         seed=int(rng.integers(2**63)),
         target_accept=target_accept,
+        exact_normal_trajectory=True,
+        max_step_size=_LONGEST_STEP,
         save_warmup=False,
         progress_bar=False,
         progress_callback=None if runtime.bar.disable else report,
