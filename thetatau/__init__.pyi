@@ -11,6 +11,8 @@ from .data import read_pisa as read_pisa
 from .data import read_timss as read_timss
 from .data import read_wide as read_wide
 from .data.background import conditioning as conditioning
+from .diagnostics import compare as compare
+from .diagnostics import report as report
 from .inference import ConvergenceWarning as ConvergenceWarning
 from .inference import EditedModelWarning as EditedModelWarning
 from .inference import fit as fit
@@ -25,5 +27,5 @@ from .scoring import plausible_values as plausible_values
 from .scoring import scores as scores
 from .scoring import statistics as statistics
 from .scoring import summary as summary
+from .scoring.rotation import rotated as rotated
 from .simulation import simulate as simulate
-from .diagnostics import compare as compare

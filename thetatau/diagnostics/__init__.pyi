@@ -5,7 +5,13 @@ from .consequences import impact as impact
 from .differential import covariate_effects as covariate_effects
 from .item_pairs import score_pairs as score_pairs
 from .item_pairs import time_pairs as time_pairs
+from .item_plots import plot_accuracy_by_time as plot_accuracy_by_time
+from .item_plots import plot_forest as plot_forest
+from .item_plots import plot_item_curves as plot_item_curves
+from .page import report as report
 from .person_statistics import person_fit as person_fit
+from .population_plots import plot_ability_speed as plot_ability_speed
+from .population_plots import plot_precision as plot_precision
 from .predictive import latent_responses as latent_responses
 from .predictive import posterior_predictive as posterior_predictive
 from .predictive import prior_predictive as prior_predictive

@@ -1,0 +1,115 @@
+"""The numbers behind the plots of single items: mean score along θ, and along the time."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ..likelihood import Observations, unpack
+from ..likelihood.layout import GUESS, PARTIAL_CREDIT, PROBIT, SLOPE
+from . import judging, moments
+from .replicates import FEWEST, Sample, Settings, Subject
+
+_TIME_KNOTS, _ABILITY_KNOTS = 6, 13
+_PERSON_DRAWS = 20
+
+
+class Points(NamedTuple):
+    """Items by knots. Scores are shares of the item's range, and NaN where too few are near."""
+
+    x: np.ndarray
+    observed: np.ndarray
+    expected: np.ndarray
+    se: np.ndarray
+    weight: np.ndarray
+
+    @property
+    def misfit(self) -> np.ndarray:
+        """By item, the mean squared standardised gap; NaN for an item without points."""
+        with np.errstate(all="ignore"):
+            squares = ((self.observed - self.expected) / self.se) ** 2
+            return np.nansum(squares, axis=1) / np.count_nonzero(~np.isnan(squares), axis=1)
+
+
+def expected_share(
+    observations: Observations, flat: np.ndarray, item: int, theta: np.ndarray
+) -> np.ndarray:
+    """The expected score given θ alone, as a share of the item's range."""
+    parameters = unpack(flat, observations.sizes)
+    own = slice(*observations.threshold_start[item : item + 2])
+    steps, b = observations.score_step[own], parameters.thresholds[own]
+    eta, guess = parameters.items[SLOPE, item] * theta[:, None], parameters.items[GUESS, item]
+    if observations.kind[item] == PARTIAL_CREDIT:
+        logits = np.pad(np.cumsum(eta * steps + b, axis=1), [(0, 0), (1, 0)])
+        return special.softmax(logits, axis=1)[:, 1:] @ steps.cumsum() / steps.sum()
+    curve = special.ndtr if observations.kind[item] == PROBIT else special.expit
+    return (guess + (1 - guess) * curve(eta + b)) @ steps / steps.sum()
+
+
+def item_curve(subject: Subject, flat: np.ndarray, item: int, theta: np.ndarray) -> np.ndarray:
+    """Where the item's curve differs between groups, their average by number of answers."""
+    description = subject.description
+    names = {"discrimination", "intercept", "guessing"} & set(description.blocks)
+    varies = any("group" in description.blocks[name].dims for name in names)
+    answers = description.coverage.scores[:, item] if varies else np.ones(1)
+    groups = np.flatnonzero(answers)
+    curves = [
+        expected_share(subject.observations, flat, group * subject.items + item, theta)
+        for group in groups
+    ]
+    return np.average(curves, axis=0, weights=answers[groups])
+
+
+def _score_range(subject: Subject) -> np.ndarray:
+    coverage = subject.description.coverage
+    return np.maximum((coverage.score_step * coverage.has_threshold).sum(axis=1, keepdims=True), 1)
+
+
+def _knots(subject: Subject, along: np.ndarray, count: int, tail: float) -> np.ndarray:
+    """Evenly spaced over each item's scored cells."""
+    scored = subject.observed.category >= 0
+    ends = pd.Series(along[scored]).groupby(subject.item[scored]).quantile([tail, 1 - tail])
+    low, high = ends.unstack().reindex(range(subject.items)).fillna(0.0).to_numpy().T
+    return np.ascontiguousarray(np.linspace(low, high, count).T)
+
+
+def by_time_residual(subject: Subject, settings: Settings) -> Points:
+    """The residual comes from the data alone, so replicates can be treated in just the same way."""
+    residual = subject.observed.residuals("time", subject.weights)
+    knots, top = _knots(subject, residual, _TIME_KNOTS, 0.02), _score_range(subject)
+
+    def sums(sample: Sample, weights: np.ndarray) -> np.ndarray:
+        along = sample.residuals("time", weights)
+        points = np.where(np.isnan(along), np.nan, sample.points)
+        return moments.knot_sums(points, along, subject.person, subject.item, weights, knots)
+
+    def statistic(sample: Sample, weights: np.ndarray) -> dict[str, np.ndarray]:
+        mass, total = sums(sample, weights)
+        return {"curve": total / mass / top}
+
+    persons = sums(subject.observed, (subject.weights > 0) * 1.0)[0]
+    found = judging.judge(subject.replicate(statistic, settings)["curve"], persons >= FEWEST / 2)
+    sd = pd.Series(residual).groupby(subject.item).std().reindex(range(subject.items)).to_numpy()
+    with np.errstate(invalid="ignore"):
+        return Points(knots / sd[:, None], found.observed, found.expected, found.se, persons)
+
+
+def by_ability(subject: Subject, flats: np.ndarray, rng: np.random.Generator) -> Points:
+    """Persons stand at draws of their θ. At their EAP scores, every item would look too steep."""
+    person, item, points = subject.person, subject.item, subject.observed.points
+    knots, sums = np.zeros(0), np.zeros((3, subject.items, _ABILITY_KNOTS))
+    for flat in flats[:_PERSON_DRAWS]:
+        theta = np.asarray(subject.fitted.likelihood.persons(flat, rng).theta)[person]
+        knots = knots if knots.size else _knots(subject, theta, _ABILITY_KNOTS, 0.005)
+        sums[:2] += moments.knot_sums(points, theta, person, item, subject.weights, knots)
+        # Adding 0 × points leaves out the cells that have no score.
+        placed = theta + 0 * points
+        sums[2] += moments.knot_sums(placed, theta, person, item, subject.weights, knots)[1]
+    weight = sums[0] / len(flats[:_PERSON_DRAWS])
+    mass = np.where(weight >= 1, sums[0], np.nan)
+    x, expected = sums[2] / mass, np.full(knots.shape, np.nan)
+    for j in np.flatnonzero(np.isfinite(x).any(axis=1)):
+        expected[j] = item_curve(subject, subject.fitted.estimate, j, x[j])
+    se = np.sqrt((expected * (1 - expected) + 0.01) / np.maximum(weight, 1))
+    return Points(x, sums[1] / mass / _score_range(subject), expected, se, weight)

@@ -1,0 +1,311 @@
+"""`report`: a fit, its data and its checks on one self-contained page."""
+
+import base64
+import io
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from .._files import atomic_path
+from .._style import styled
+from ..inference import Fitted, convergence
+from ..inference.runtime import progress_bar
+from ..models.anchors import ITEM_PARAMETERS
+from ..scoring import item_table, statistics, summary
+from .accuracy_time import dependence
+from .check import Check
+from .differential import covariate_effects
+from .item_pairs import score_pairs, time_pairs
+from .item_plots import plot_accuracy_by_time, plot_forest, plot_item_curves
+from .person_statistics import person_fit
+from .population_plots import plot_ability_speed, plot_precision
+from .score_curves import item_fit
+from .srmsr import overall_fit
+from .time_shape import time_residuals
+
+MOST_ROWS, MOST_FLAGS = 2000, 25
+_DPI = 110
+_METHODS = {
+    "nuts": "NUTS",
+    "laplace": "the Laplace approximation with importance sampling",
+    "ml": "maximum likelihood",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as plain text, which the template escapes."""
+
+    caption: str
+    header: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Picture:
+    description: str
+    png: str  # base 64
+    width: int
+
+
+@dataclass
+class Part:
+    """A heading and what stands under it. `missing` says why there is nothing."""
+
+    title: str
+    verdict: str = ""
+    paragraphs: list[str] = field(default_factory=list)
+    preformatted: str = ""
+    pictures: list[Picture] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    flagged: bool = False
+    missing: str = ""
+
+
+type Builder = Callable[[Part], None]
+
+
+def report(
+    fit: xr.DataTree,
+    path: str | os.PathLike[str] = "report.html",
+    *,
+    checks: bool = True,
+    seed: int | None = 0,
+    progress: bool | None = None,
+) -> Path:
+    """Write one HTML page, which needs no network, and return its path.
+
+    It has the data audit, the model and its priors, convergence, the population, the items, and
+    unless `checks` is False, every check that applies. The check of person fit lists IDs.
+    """
+    fitted = Fitted(fit)
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"The report is a web page, so its name must end in .html, unlike {path}.")
+    with atomic_path(path) as temporary:
+        plan = _plan(fitted, checks, seed)
+        sections: dict[str, list[Part]] = {}
+        for section, title, build in progress_bar(progress, iterable=plan, desc="Report"):
+            part = Part(title)
+            try:
+                build(part)
+            except ValueError as refusal:  # too few answers, say: the rest of the page still holds
+                part.missing = str(refusal)
+            sections.setdefault(section, []).append(part)
+        temporary.write_text(_render(fitted, sections, seed), encoding="utf-8")
+    return Path(path).expanduser()
+
+
+def _render(fitted: Fitted, sections: dict[str, list[Part]], seed: int | None) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    data, attrs = fitted.data if fitted.has("data") else None, fitted.tree.attrs
+    return environment.from_string(template).render(
+        model=attrs.get("model", "a PyMC model"),
+        method=_METHODS[fitted.method],
+        size="" if data is None else f"{data.n_persons:,} persons and {data.n_items:,} items",
+        simulated=data is not None and data.truth is not None,
+        edited=fitted.edited,
+        problems=fitted.problems,
+        sections=sections,
+        version=attrs["thetatau_version"],
+        seed=seed,
+    )
+
+
+def _plan(fitted: Fitted, checks: bool, seed: int | None) -> list[tuple[str, str, Builder]]:
+    """Section, heading and builder of each part that applies to this fit."""
+    fit, estimates, known = fitted.tree, fitted.group("estimates"), fitted.has("data")
+    speed = fitted.has("scores") and "tau" in fitted.group("scores")
+    intact = not fitted.edited
+
+    def drawing(plot: Callable[..., Figure], **options: Any) -> Builder:
+        return lambda part: part.pictures.append(_picture(plot(fit, **options)))
+
+    def checking(check: Callable[..., Check]) -> Builder:
+        return lambda part: _check(check(fit, seed=seed), part)
+
+    plan: list[tuple[Any, str, str, Builder]] = [
+        (known, "Data", "Audit", partial(_audit, fitted)),
+        (known, "Model", "Parameters and priors", partial(_model, fitted)),
+        (True, "Model", "Convergence", partial(_convergence, fitted)),
+        (True, "Population", "Estimates", partial(_population, fitted)),
+        (speed, "Population", "Ability and speed", drawing(plot_ability_speed, seed=seed)),
+        (intact, "Population", "Precision", drawing(plot_precision)),
+        (known, "Items", "Item parameters", partial(_items, fitted)),
+        (intact, "Items", "Item curves", drawing(plot_item_curves, seed=seed)),
+        (intact and speed, "Items", "Accuracy and time", drawing(plot_accuracy_by_time, seed=seed)),
+    ]
+    for name in ("residual_correlation", "cross_loading"):
+        title = f"{name.replace('_', ' ').capitalize()}s"
+        plan.append((name in estimates, "Items", title, drawing(plot_forest, parameter=name)))
+    if checks and intact:
+        background = fitted.description.covariates.names or fitted.data.groups is not None
+        plan += [
+            (applies, "Checks", title, checking(check))
+            for applies, title, check in [
+                (speed, "Dependence of accuracy and time", dependence),
+                (True, "Overall fit", overall_fit),
+                (True, "Item fit", item_fit),
+                (speed, "Shape of the log times", time_residuals),
+                (True, "Pairs of scores", score_pairs),
+                (speed, "Pairs of times", time_pairs),
+                (background, "Covariates and groups", covariate_effects),
+                (True, "Person fit", person_fit),
+            ]
+        ]
+    return [(section, title, build) for applies, section, title, build in plan if applies]
+
+
+def _audit(fitted: Fitted, part: Part) -> None:
+    audit = fitted.data.audit()
+    part.preformatted, part.flagged = audit.overview, bool(audit.concerns)
+    informative = (audit.table.notna() & ~audit.table.isin([0, ""])).any()
+    part.tables.append(_table("What was read, by item", audit.table.loc[:, informative]))
+    part.pictures.append(_picture(fitted.data.plot(), "The booklet pattern, and times by score"))
+
+
+def _model(fitted: Fitted, part: Part) -> None:
+    part.preformatted = repr(fitted.original)
+    part.notes = [note for note in fitted.notes if note not in fitted.original.notes]
+    if fitted.edited:
+        part.paragraphs.append("This is the model before it was edited, not the one fitted.")
+    if fitted.method == "ml":
+        part.paragraphs.append("Maximum likelihood uses none of the priors that are listed here.")
+
+
+def _convergence(fitted: Fitted, part: Part) -> None:
+    part.flagged, part.paragraphs = bool(fitted.problems), list(fitted.problems)
+    part.verdict = "The fit failed a check." if fitted.problems else "The fit passed its checks."
+    rows, attrs = {}, fitted.tree.attrs
+    if fitted.has("convergence"):
+        found = np.hstack([v.values.reshape(3, -1) for v in fitted.group("convergence").values()])
+        enough = f"at least {convergence.LEAST_ESS}"
+        highest, lowest = np.fmax.reduce(found, axis=1), np.fmin.reduce(found, axis=1)
+        diverging = fitted.group("sample_stats").get("diverging", np.zeros(0))
+        rows = {
+            "chains × draws": ("{chain} × {draw:,}".format(**fitted.tree["posterior"].sizes), ""),
+            "largest R-hat": (f"{highest[0]:.3f}", f"at most {convergence.RHAT_LIMIT}"),
+            "smallest bulk effective sample size": (f"{lowest[1]:,.0f}", enough),
+            "smallest tail effective sample size": (f"{lowest[2]:,.0f}", enough),
+            "divergent draws": (f"{int(diverging.sum()):,}", "none"),
+        }
+    if "pareto_k" in attrs:
+        rows["Pareto k"] = (f"{attrs['pareto_k']:.2f}", f"at most {convergence.PARETO_LIMIT}")
+    if "quadrature_error" in attrs:
+        limit = f"at most {convergence.QUADRATURE_LIMIT}"
+        rows["quadrature error, in standard errors"] = (f"{attrs['quadrature_error']:.3f}", limit)
+    part.tables.append(_table("", pd.DataFrame(rows, ["found", "wanted"]).T))
+
+
+def _population(fitted: Fitted, part: Part) -> None:
+    if fitted.has("scores"):
+        numbers = statistics(fitted.tree).dropna().to_frame().T
+        part.tables.append(_table("", numbers, index=False))
+    table, estimates = summary(fitted.tree), fitted.group("estimates")
+    names = table.index.str.partition("[").get_level_values(0)
+    hyper = [] if fitted.edited else [n for n, b in fitted.original.blocks.items() if b.is_hyper]
+    hyper = [name for name in hyper if not name.endswith("_spread")]
+    table = table[~names.isin([*ITEM_PARAMETERS, *hyper])].drop(
+        columns=["ess_bulk", "ess_tail"], errors="ignore"
+    )
+    if len(table):
+        part.tables.append(_table("Population parameters, with 95% intervals", table))
+    if fitted.has("design_errors"):
+        source = fitted.tree["design_errors"].attrs["source"]
+        part.notes.append(f"Standard errors and intervals are design-based, from {source}.")
+    if {"coefficient", "speed_effect"} <= set(estimates):
+        part.notes.append(
+            "Coefficients are effects at equal speed, not gaps between groups. Gaps come from "
+            "plausible values."
+        )
+
+
+def _items(fitted: Fitted, part: Part) -> None:
+    table = item_table(fitted.tree)
+    cells = {}
+    for name in table.columns[::2]:
+        values, errors = (table[key].map(_text) for key in (name, f"{name}_se"))
+        cells[name] = values.where(errors == "", values + " (" + errors + ")")
+    caption = "Estimates (standard errors). A value without an error is fixed"
+    part.tables.append(_table(caption, pd.DataFrame(cells), numeric=True))
+    if "discrimination" in table and (negative := table["discrimination"] < 0).any():
+        names = ", ".join(map(str, table.index[negative].get_level_values("item").unique()))
+        part.flagged, part.verdict = True, f"Negative discrimination, so check the key: {names}."
+
+
+def _check(check: Check, part: Part) -> None:
+    part.verdict, part.flagged = check.verdict, bool(len(check.flagged))
+    part.paragraphs, part.notes = check.advice.splitlines(), list(check.notes)
+    if check.overall is not None:
+        part.tables.append(_table("The whole test", check.overall))
+    if len(check.table) <= MOST_FLAGS:
+        part.tables.append(_table("", check.table))
+    elif part.flagged:
+        flagged = check.flagged.drop(columns="flagged")
+        part.tables.append(_table("Flagged", flagged, MOST_FLAGS))
+    if check.plotter is not None and len(check.table):
+        part.pictures.append(_picture(check.plot()))
+
+
+def _text(value: Any, column: str = "") -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else ""
+    if pd.isna(value):
+        return ""
+    if not isinstance(value, float):
+        return str(value)
+    if (column in ("p", "p_value") or column.endswith("_p")) and value < 0.001:
+        return "< 0.001"
+    small = 0 < abs(value) < 0.001
+    return f"{value:{'.1e' if small else ',.1f' if abs(value) >= 100 else '.3f'}}".replace("-", "−")
+
+
+def _table(
+    caption: str,
+    frame: pd.DataFrame,
+    most: int = MOST_ROWS,
+    *,
+    index: bool = True,
+    numeric: bool = False,
+) -> Table:
+    if len(frame) > most:
+        caption += f" (the first {most:,} of {len(frame):,} rows)"
+    frame, header, right, columns = frame.head(most), [], [], []
+    for level, name in enumerate(frame.index.names if index else []):
+        header.append(str(name or ""))
+        right.append(False)
+        columns.append([str(label) for label in frame.index.get_level_values(level)])
+    for name, values in frame.items():
+        is_number = pd.api.types.is_numeric_dtype(values) and values.dtype != bool
+        if is_number and (values.dropna() % 1 == 0).all() and values.abs().max() > 1:
+            columns.append([f"{value:,.0f}" if pd.notna(value) else "" for value in values])
+        else:
+            columns.append([_text(value, str(name)) for value in values])
+        header.append(str(name).replace("_", " "))
+        right.append(numeric or is_number)
+    return Table(caption, header, right, [list(row) for row in zip(*columns, strict=True)])
+
+
+@styled()
+def _picture(figure: Figure, description: str = "") -> Picture:
+    import matplotlib.pyplot as plt
+
+    plt.close(figure)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=_DPI)
+    png = base64.b64encode(buffer.getvalue()).decode()
+    return Picture(description or figure.get_suptitle(), png, round(figure.get_figwidth() * 96))
