@@ -8,6 +8,7 @@ from .._messages import require_choice, require_count
 from ..inference import Fitted
 from ..inference.persons import require_finite
 from ..inference.runtime import running
+from .school_effects import draw_within_schools, schools_to_draw
 
 
 def scores(fit: xr.DataTree) -> pd.DataFrame:
@@ -27,11 +28,15 @@ def plausible_values(
     *,
     seed: int | np.random.Generator | None = None,
     variable: str = "theta",
+    school: bool = True,
 ) -> pd.DataFrame:
     """Draws of θ, or with `variable="tau"` of τ, by person in input order: PV1, PV2, ….
 
     Each column takes one draw of all item and population parameters, and then for each person
     one continuous draw from their own posterior. The same seed pairs θ's columns with τ's.
+
+    Where the data have schools and the model has no `school_mean`, the draws include a random
+    effect of the school, without which design-based errors are too small. `school=False` omits it.
     """
     fitted, rng = Fitted(fit), np.random.default_rng(seed)
     require_count("n", n)
@@ -45,6 +50,9 @@ def plausible_values(
     chosen = ((rng.random() + np.arange(n)) * fitted.draw_count / n).astype(int)
     if fitted.edited:
         columns = fitted.person_draws()[variable].values.reshape(fitted.draw_count, -1)[chosen]
+    elif school and (schools := schools_to_draw(fitted.description)) is not None:
+        drawn = draw_within_schools(fitted.likelihood, fitted.vectors(chosen), schools, rng)
+        columns = np.stack([getattr(persons, variable) for persons in drawn])
     else:
         likelihood, pairs = (
             fitted.likelihood,

@@ -1,0 +1,138 @@
+"""Plausible values with a random effect of the school, for models that have no school term.
+
+Drawn independently, schoolmates' values are too unalike: part of the variance between schools is
+lost, and with it part of every design-based standard error. The fit itself needs no change, since
+it describes the population whatever the clustering. Its residual covariance of θ and τ is split
+into parts between and within schools, and a Gibbs sampler draws schools and students in turn.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from ..data.covariates import SCHOOL_MEAN
+from ..likelihood import MarginalLikelihood, Persons, parameter_count, unpack
+from ..likelihood.layout import (
+    ABILITY_MEAN,
+    RESIDUAL_VARIANCE,
+    SPEED_EFFECT,
+    SPEED_MEAN,
+    SPEED_VARIANCE,
+)
+from ..models import Description
+
+# A sweep leaves about 1 − reliability of the last one's error in a school's effect.
+_WARM_UP, _BETWEEN_DRAWS = 10, 3
+_MOST_BETWEEN = 0.95  # of the variance, so that some is left within schools
+
+
+@dataclass(frozen=True, eq=False)
+class Schools:
+    """A school that spans groups of a fit counts once in each."""
+
+    of_person: np.ndarray
+    group: np.ndarray
+    weight: np.ndarray  # the total of its students
+    shares: sparse.csr_array  # school by person
+    size: np.ndarray  # the number of equally weighted students that would say as much
+
+
+def schools_to_draw(description: Description) -> Schools | None:
+    """The data's schools or else the design's clusters, unless the model already has them."""
+    data = description.data
+    codes = None if data.schools is None else data.schools.codes.astype(np.int64)
+    if codes is None and data.design is not None:
+        codes = data.design.clusters
+    if codes is None or SCHOOL_MEAN in description.covariates.names:
+        return None
+    persons = np.arange(len(codes))
+    keys = np.where(codes >= 0, codes, -1 - persons) * (description.group.max() + 1)
+    _, first, codes = np.unique(keys + description.group, return_index=True, return_inverse=True)
+    weights = np.ones(len(codes)) if description.weights is None else description.weights
+    totals = np.bincount(codes, weights)
+    shares = weights / np.where(totals > 0, totals, 1.0)[codes]
+    size = (totals > 0) / np.maximum(np.bincount(codes, shares**2), 1e-300)
+    if np.count_nonzero(size > 1.001) < 2:
+        return None
+    matrix = sparse.csr_array((shares, (codes, persons)))
+    return Schools(codes, description.group[first], totals, matrix, size)
+
+
+def draw_within_schools(
+    likelihood: MarginalLikelihood, flats: np.ndarray, schools: Schools, rng: np.random.Generator
+) -> Iterator[Persons]:
+    """Yield a draw of every person for each of the kernels' vectors."""
+    observations, group = likelihood.observations, likelihood.observations.group
+    found = likelihood.persons(flats[0], rng)
+    for index, flat in enumerate(flats):
+        _, _, population, coefficients = unpack(flat, observations.sizes)
+        predicted = observations.covariates @ coefficients.T
+        predicted[:, 0] += population[SPEED_EFFECT, group] * predicted[:, 1]
+        centre = predicted + population[[ABILITY_MEAN, SPEED_MEAN]].T[group]
+        # By group, what turns two standard normal variables into the residuals of θ and τ.
+        root = np.zeros((observations.groups, 2, 2))
+        root[:, 0, 0], root[:, 1, 1] = np.sqrt(population[[RESIDUAL_VARIANCE, SPEED_VARIANCE]])
+        root[:, 0, 1] = population[SPEED_EFFECT] * root[:, 1, 1]
+        for _ in range(_BETWEEN_DRAWS if index else _WARM_UP):
+            residuals = np.column_stack([found.theta, found.tau]) - centre
+            standard = _times(np.linalg.inv(root)[group], residuals)
+            between, axes = _between_schools(standard, schools, observations.groups)
+            # Along these axes the two effects are independent.
+            means = _times(axes.mT[schools.group], schools.shares @ standard)
+            effects = _draw_effects(means, between[schools.group], schools.size[:, None], rng)
+            turned = root @ axes
+            shift = _times(turned[schools.group], effects)[schools.of_person]
+            within = turned * (1 - between[:, None, :]) @ turned.mT
+            likelihood, moved = _given_schools(likelihood, flat, predicted + shift, within)
+            found = likelihood.persons(moved, rng)
+        yield found
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("pij,pj->pi", matrices, vectors)
+
+
+def _between_schools(
+    standard: np.ndarray, schools: Schools, groups: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """By group: the variances along, and the axes of, the covariance of two schoolmates."""
+    means = schools.shares @ standard
+    own = schools.shares**2 @ (standard[:, :, None] * standard[:, None, :]).reshape(-1, 4)
+    pairs = (means[:, :, None] * means[:, None, :]).reshape(-1, 4) - own
+    by_group = sparse.csr_array(
+        (schools.weight, (schools.group, np.arange(len(means)))), (groups, len(means))
+    )
+    paired = by_group @ (1 - 1 / np.maximum(schools.size, 1))
+    covariance = by_group @ pairs / np.maximum(paired, 1e-9)[:, None]
+    variances, axes = np.linalg.eigh(covariance.reshape(groups, 2, 2))
+    return variances.clip(0, _MOST_BETWEEN), axes
+
+
+def _draw_effects(
+    means: np.ndarray, between: np.ndarray, size: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    trust = between * size / (between * size + 1 - between)
+    return trust * means + np.sqrt(between * (1 - trust)) * rng.standard_normal(means.shape)
+
+
+def _given_schools(
+    likelihood: MarginalLikelihood, flat: np.ndarray, means: np.ndarray, within: np.ndarray
+) -> tuple[MarginalLikelihood, np.ndarray]:
+    """The model in which θ and τ have these means by person, and this covariance by group."""
+    effect = within[:, 0, 1] / within[:, 1, 1]
+    columns = means.copy()
+    columns[:, 0] -= effect[likelihood.observations.group] * means[:, 1]
+    observations = replace(likelihood.observations, covariates=columns)
+    moved = np.zeros(parameter_count(observations.sizes))
+    moved[:-4] = flat[: len(moved) - 4]
+    _, _, population, coefficients = unpack(moved, observations.sizes)
+    coefficients[:] = np.eye(2)
+    population[SPEED_EFFECT], population[SPEED_VARIANCE] = effect, within[:, 1, 1]
+    population[RESIDUAL_VARIANCE] = within[:, 0, 0] - effect * within[:, 0, 1]
+    seated = likelihood.layout.person.reshape(len(likelihood.layout.group), -1)
+    layout = likelihood.layout._replace(
+        sizes=observations.sizes, covariates=np.ascontiguousarray(columns[seated].mT)
+    )
+    return replace(likelihood, observations=observations, layout=layout).resized(moved), moved
