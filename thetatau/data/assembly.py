@@ -71,6 +71,8 @@ class Assembly:
 
     def finish(self, persons: pd.DataFrame, roles: Roles) -> Responses:
         log, items = self.log, list(self.places)
+        if not items:
+            raise ValueError("items= is empty. Name some items, or leave it out to read all.")
         levels = [name for name in persons.index.names if name is not None]
         names = Names(map(str, [*persons.columns, *levels]), "the person variables")
         weight = None if roles.weight is None else names.find(roles.weight, "weight")

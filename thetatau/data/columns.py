@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -20,13 +21,13 @@ class Pair(NamedTuple):
 
 
 def fold(name: Any) -> str:
-    """A name without its letter case and stray spaces."""
-    return " ".join(str(name).split()).casefold()
+    """A name without its letter case, stray spaces and Unicode variants."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 def standard(name: Any) -> str:
     """A column's name as the studies write it: "Me72002 s" is ME72002_S."""
-    return "_".join(str(name).split()).upper()
+    return fold(name).replace(" ", "_").upper()
 
 
 class Names:
@@ -53,6 +54,8 @@ class Names:
         if found is None:
             close = difflib.get_close_matches(standard(name), self._folded, n=1)
             hint = f" Did you mean {self._folded[close[0]][0]!r}?" if close else ""
+            if argument in ("scores", "times") and not {"*", "{"}.isdisjoint(str(name)):
+                hint = " A pattern is written like 'y_{item}'."
             raise ValueError(
                 f"{argument}= names {name!r}, but there is no such {self.noun} in {self.where}."
                 f"{hint} Its {self.noun}s are {listing(map(repr, self.all), 12)}."

@@ -109,14 +109,15 @@ def _find_code(times: np.ndarray, scored: np.ndarray) -> float | None:
     large = times >= LOWEST_CODE
     is_code = np.isin(times[large], CODES)
     others = times[large][~is_code]
-    for value in np.unique(times[large][is_code])[::-1]:
+    for value in np.unique(times[large][is_code])[::-1].tolist():
         here = times == value
         count = np.count_nonzero(here)
         near = others if value > 2 * LOWEST_CODE else times[~here]
         neighbours = np.count_nonzero((near >= value / 2) & (near <= value * 2))
         apart = count > 3 * neighbours and (count > 1 or value % 10 == 9 or value > 1e6)
         # Times with no score are rare enough that these are no coincidence.
-        unscored = not scored[here].any() and count > 1 and (1 - scored.mean()) ** count < 1e-3
+        bare, usual = np.count_nonzero(~scored[here]), 1 - scored.mean()
+        unscored = bare >= max(2, 0.9 * count) and usual < 0.5 and usual**bare < 1e-3
         if unscored or (apart and value > 3 * np.median(times[~here] if count < len(times) else 0)):
             return float(value)
     return None

@@ -24,7 +24,7 @@ GROUPED_DIGITS = re.compile(r"[+-]?\d[\d.,' \xa0\u202f]*\d")
 def canonical(value: Any) -> float | str:
     """A number if the value spells one, else its text folded. Blank is NaN."""
     if isinstance(value, str):
-        text = fold(value)
+        text = " ".join(value.split()).casefold()
         try:
             return float("nan") if text in BLANK else float(text.replace("_", "?"))
         except ValueError:
@@ -117,7 +117,7 @@ class Decoder:
         if self.time_codes:
             coded |= np.isin(numbers, [c for c in self.time_codes if not isinstance(c, str)])
         for text, rows in texts.items():
-            if fold(text) in self.time_codes:
+            if canonical(text) in self.time_codes:
                 coded[rows] = True
             else:
                 self._refuse("time", text, place, len(rows))
