@@ -143,7 +143,7 @@ def refuse_copied_times(
             f"{listing(index[copied].tolist(), 5)}. That is a total or mean time copied to each "
             "item, not a response time. Blank those times, or leave out times=."
         )
-        whole_group = (n_copied > n_able / 2) & (n_able >= min(5, able.sum()))
+        whole_group = (n_copied > n_able / 2) & (n_able >= min(5, int(able.sum())))
         if whole_group.any() or (copied & (counts >= 6)).sum() > max(2, 0.05 * able.sum()):
             raise ValueError(problem)
         log.concerns.append(problem)
