@@ -4,6 +4,10 @@ from . import models as models
 from . import priors as priors
 from . import simulation as simulation
 from . import survey as survey
+from .analyses.studies import StudyWarning as StudyWarning
+from .analyses.studies import calibration_study as calibration_study
+from .analyses.studies import load_study as load_study
+from .analyses.studies import study as study
 from .data import Responses as Responses
 from .data import from_arrays as from_arrays
 from .data import read_long as read_long
@@ -29,3 +33,4 @@ from .scoring import statistics as statistics
 from .scoring import summary as summary
 from .scoring.rotation import rotated as rotated
 from .simulation import simulate as simulate
+from .analyses.speed_gaps import group_scores as group_scores

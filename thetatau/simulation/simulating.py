@@ -176,7 +176,7 @@ def _named_items(anchor: Any, given: Mapping[str, Any]) -> Any:
     if isinstance(anchor, xr.DataTree) and "estimates" in anchor.children:
         anchor = anchor["estimates"].to_dataset()
     if isinstance(anchor, pd.DataFrame):
-        return anchor["item"] if "item" in anchor else anchor.index
+        return anchor.get("item", anchor.index)
     for source in anchor, *given.values():
         if isinstance(source, xr.Dataset | xr.DataArray) and "item" in source.indexes:
             return source.indexes["item"]

@@ -1,0 +1,258 @@
+"""Simulation-based calibration (Talts and others, 2018; Modrák and others, 2023).
+
+If parameters are drawn from the prior and data from the likelihood, then the true value's rank
+among draws from the right posterior is uniform, for any function of parameters and data.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..._messages import listing, require_choice, require_count
+from ...data import Responses
+from ...inference import Fitted
+from ...inference.convergence import label
+from ...models import NAMED_MODELS, describe
+from ...models.describing import Structure
+from ...models.reporting import to_vectors
+from ...simulation import simulate
+from . import rank_bands
+from .results import Study
+from .running import study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MODELS = ("m1", "m2", "m3", "m4", "m5", "costa_m2", "costa_m3")
+_MOST_ATTEMPTS = 1000
+_LEAD = ("chain", "draw")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration:
+    """`table` has a row per model and quantity, and `study` every rank and every fit."""
+
+    study: Study
+    bins: int
+    alpha: float
+
+    @cached_property
+    def _ranks(self) -> dict[tuple[str, str, str], np.ndarray]:
+        results = self.study.results.dropna(subset="estimate")
+        found = {}
+        for (model, name), ranks in results.groupby(["family", "entry"])["estimate"]:
+            parameter, _, entry = str(name).removesuffix("]").partition("[")
+            found[str(model), parameter, entry] = ranks.to_numpy(int)
+        return found
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """`p_value` is for that quantity alone. It is `flagged` if its ranks leave the band."""
+        rows = [
+            (*key, len(ranks), ranks.mean() / (self.bins - 1), rank_bands.p_value(ranks, self.bins))
+            for key, ranks in self._ranks.items()
+        ]
+        columns = ["model", "parameter", "entry", "ranks", "mean_rank", "p_value"]
+        table = pd.DataFrame(rows, columns=columns)
+        return table.assign(flagged=table["p_value"] <= self.alpha / max(len(table), 1))
+
+    @property
+    def passed(self) -> bool:
+        """Whether every model gave ranks, and all of them lie within the bands."""
+        complete = set(self.table["model"]) == set(self.study.fits["family"])
+        return complete and not self.table["flagged"].any()
+
+    def summary(self) -> pd.DataFrame:
+        """By model: its fits, how many of them had problems, and its most extreme quantity."""
+        fits = self.study.fits
+        grouped = self.table.groupby("model")
+        table = pd.crosstab(fits["family"], fits["status"], dropna=False).rename_axis("model")
+        table = table.assign(ok=table.sum(axis=1)).rename(columns={"ok": "fits"})
+        return table.rename_axis(columns=None).assign(
+            quantities=grouped.size(),
+            flagged=grouped["flagged"].sum(),
+            smallest_p=grouped["p_value"].min(),
+        )
+
+    def plot(self, model: str | None = None) -> Figure:
+        """Each quantity's ECDF of ranks, less the uniform's, in its band."""
+        from .plots import rank_plot
+
+        require_choice("model", model, [None, *self.table["model"].unique()])
+        curves = []
+        for (name, parameter, entry), ranks in self._ranks.items():
+            if model in (None, name):
+                lower, upper = rank_bands.band(len(ranks), self.bins, self.alpha / len(self.table))
+                counts = rank_bands.cumulative_counts(ranks, self.bins)
+                curve = {"ecdf": counts, "lower": lower, "upper": upper}
+                curves.append(
+                    pd.DataFrame(
+                        {key: np.r_[0, part / len(ranks), 1] for key, part in curve.items()}
+                    ).assign(
+                        share=np.linspace(0, 1, self.bins + 1),
+                        model=name,
+                        parameter=parameter,
+                        entry=entry,
+                    )
+                )
+        if not curves:
+            raise ValueError("There are no ranks, since every fit failed. See .study.problems.")
+        shown = self.table if model is None else self.table[self.table["model"] == model]
+        return rank_plot(pd.concat(curves), shown)
+
+    def __repr__(self) -> str:
+        flagged = self.table[self.table["flagged"]]
+        verdict = (
+            f"Calibration {'passed' if self.passed else 'FAILED'}: {len(flagged)} of "
+            f"{len(self.table)} quantities leave the {1 - self.alpha:.0%} simultaneous bands."
+        )
+        if len(flagged):
+            verdict += f" See {listing((flagged['model'] + ' ' + flagged['parameter']).unique())}."
+        return f"{verdict}\n{self.summary()}"
+
+
+def calibration_study(
+    models: str | Iterable[str] = MODELS,
+    *,
+    replications: int = 200,
+    persons: int = 100,
+    items: int = 5,
+    method: str | Mapping[str, Any] = "nuts",
+    fitted: Callable[[Responses], Any] | None = None,
+    bins: int = 20,
+    alpha: float = 0.05,
+    seed: int = 0,
+    path: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    client: Any = None,
+    progress: bool | None = None,
+    **design: Any,
+) -> Calibration:
+    """Check that `fit` draws from the right posterior, for data from each model's own priors.
+
+    The quantities are every parameter, the mean of each over the items, θ and τ of the first
+    person, their means and SDs over all, the mean of their product, and the log-likelihood.
+    Data sets in which an item lacks a score category are drawn again, which keeps ranks uniform.
+
+    method
+        As in `study`, such as `{"method": "nuts", "chains": 1, "draws": 400}`.
+    fitted
+        A function from the data to another model to fit, to see whether the check notices.
+    bins
+        Ranks are taken among `bins` − 1 evenly spaced draws, which must be nearly independent.
+    alpha
+        The chance, at most, that any quantity of any model is flagged when all is right.
+    design
+        More arguments of `simulate`, such as `categories`, `blocks`, `priors` or `violations`.
+        Models with a regression get `covariates="female + ses"` unless told otherwise.
+    """
+    names = [models] if isinstance(models, str) else list(models)
+    require_count("bins", bins, 2)
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha}.")
+    settings = {"method": method} if isinstance(method, str) else {"method": "nuts", **method}
+    require_choice("method (one that has a posterior)", settings["method"], ["nuts", "laplace"])
+    if settings.get("draws", 1000) * settings.get("chains", 1) < bins - 1:
+        raise ValueError(f"{bins} bins need at least {bins - 1} draws. Ask for more draws.")
+    design |= {"persons": persons, "items": items}
+    for name in names:
+        require_choice("model", name, NAMED_MODELS)
+        _prior_predictive(name, seed, design)  # refuses bad settings before any worker starts
+    found = study(
+        {"family": names},
+        generators={"prior": partial(_prior_predictive, design=design)},
+        models={"fitted": partial(_model, design=design, fitted=fitted)},
+        methods=settings,
+        statistics={"rank": partial(_ranks, bins=bins)},
+        parameters=False,
+        replications=replications,
+        seed=seed,
+        path=path,
+        workers=workers,
+        client=client,
+        progress=progress,
+    )
+    return Calibration(found, bins, alpha)
+
+
+def _prior_predictive(family: str, seed: int, design: Mapping[str, Any]) -> Responses:
+    """Selecting on the data alone leaves each posterior, and so the ranks, as they are."""
+    rng = np.random.default_rng(seed)
+    if (NAMED_MODELS[family] | design).get("regression"):
+        design = {"covariates": "female + ses", **design}
+    for _ in range(_MOST_ATTEMPTS):
+        data = simulate(family, parameters="prior", seed=rng, **design)
+        assert data.truth is not None
+        intercept, cells = data.truth["intercept"], data.cells.take(data.cells.has_score)
+        seen = np.unique(cells.score.astype(int) * data.n_items + cells.item)
+        if len(seen) == intercept.count() + data.n_items:
+            return data
+    raise ValueError(
+        f"In {_MOST_ATTEMPTS} data sets from the priors of {family}, some item always lacked a "
+        "score category. Use fewer items or categories, more persons or narrower priors."
+    )
+
+
+def _model(data: Responses, family: str, design: Mapping[str, Any], fitted: Any) -> Any:
+    if fitted is not None:
+        return fitted(data)
+    assert data.truth is not None
+    options = {name: value for name, value in design.items() if name in Structure.__optional_keys__}
+    return describe(family, data, **options | {"covariates": data.truth.attrs.get("covariates")})
+
+
+def _ranks(fit: xr.DataTree, data: Responses, seed: int, bins: int) -> pd.Series:
+    assert data.truth is not None
+    fitted, truth, rng = Fitted(fit), data.truth, np.random.default_rng(seed)
+    latent = fitted.person_draws()
+    names = [name for name in fitted.group("estimates") if name in truth]
+    posterior = fitted.group("posterior")[names].sel(draw=latent["draw"]).assign(latent)
+    total = posterior.sizes["chain"] * posterior.sizes["draw"]
+    chosen = ((0.5 + np.arange(bins - 1)) * total / (bins - 1)).astype(int)
+    # The truth in the first row, and the draws below it.
+    rows = {}
+    for name, draws in posterior.items():
+        if name in truth:
+            one = draws.isel(dict.fromkeys(_LEAD, 0), drop=True)
+            true = truth[name].reindex_like(one).transpose(*one.dims).values
+            values = np.concatenate([true[None], draws.values.reshape(total, *one.shape)[chosen]])
+            rows[str(name)] = xr.DataArray(values, one.coords, ("draw", *one.dims))
+    quantities = _quantities(rows)
+    if not fitted.edited:
+        vectors = to_vectors(fitted.description, rows)
+        quantities["log_likelihood"] = np.array(
+            [fitted.likelihood.persons(vector).log_likelihood.sum() for vector in vectors]
+        )
+    return pd.Series(
+        {
+            name: (v[1:] < v[0]).sum() + rng.integers(1 + (v[1:] == v[0]).sum())
+            for name, v in quantities.items()
+            if not np.isnan(v).any() and np.ptp(v) > 0  # neither absent nor fixed
+        }
+    )
+
+
+def _quantities(rows: Mapping[str, xr.DataArray]) -> dict[str, np.ndarray]:
+    found = {}
+    for name, variable in rows.items():
+        values = variable.values
+        if "person" in variable.dims:
+            found[f"{name}[first person]"] = values[:, 0]
+            found[f"{name}[mean]"], found[f"{name}[SD]"] = values.mean(axis=1), values.std(axis=1)
+            continue
+        first = variable.isel(draw=0)
+        for position in np.ndindex(first.shape):
+            found[label(name, first, position)] = values[:, *position]
+        if "item" in variable.dims and (exists := ~np.isnan(values[0])).sum() > 1:
+            found[f"{name}[mean]"] = values[:, exists].mean(axis=1)
+    if "tau" in rows:
+        found["tau[mean product with theta]"] = (rows["theta"].values * rows["tau"].values).mean(1)
+    return found

@@ -1,0 +1,184 @@
+"""A study's results, as tidy tables."""
+
+from __future__ import annotations
+
+import html
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ..._messages import listing, require_choice, unknown
+from ...data import Responses
+from .performance import performance
+from .plan import ALL_MODELS, KEYS, VALUES, Plan, Task
+from .replication import FAILED, LABELS, OK, STATUSES, UNCONVERGED, generate
+from .store import Store, fit_records
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """`results` has a row per estimate, and `fits` one per attempted fit, with its `status`."""
+
+    results: pd.DataFrame
+    fits: pd.DataFrame
+    factors: tuple[str, ...]
+    level: float
+    planned: int  # data sets
+    _plan: Plan | None = None
+
+    @property
+    def problems(self) -> pd.DataFrame:
+        """The fits that failed or did not converge, or whose statistics failed."""
+        return self.fits[(self.fits["status"] != OK) | (self.fits["message"] != "")]
+
+    def summary(
+        self,
+        parameters: str | Iterable[str] | None = None,
+        *,
+        entries: bool = False,
+        converged_only: bool = False,
+    ) -> pd.DataFrame:
+        """Bias, RMSE, coverage and rejection rate by cell, each with its Monte Carlo error.
+
+        A parameter's entries, such as its items, are averaged within each replication, unless
+        `entries`. `failed` counts the replications without an estimate. Those that are
+        `unconverged` are included, unless `converged_only`.
+        """
+        results = self.results
+        if parameters is not None:
+            names = [parameters] if isinstance(parameters, str) else list(parameters)
+            if absent := [name for name in names if name not in set(results["parameter"].unique())]:
+                raise unknown("parameter", absent, results["parameter"].unique())
+            results = results[results["parameter"].isin(names)]
+        cell = [*self.factors, *KEYS]
+        return performance(results, self.fits, cell, self.level, entries, converged_only)
+
+    def plot(
+        self,
+        parameter: str,
+        measure: str | Iterable[str] = ("bias", "rmse", "coverage"),
+        *,
+        x: str | None = None,
+        lines: str | None = None,
+        entry: str | None = None,
+        converged_only: bool = False,
+    ) -> Figure:
+        """Measures of `summary` against the factor `x`, with 95% Monte Carlo intervals.
+
+        `lines` is the factor that gets the colours, by default the model. The others get panels.
+        """
+        from .plots import performance_plot
+
+        table = self.summary(parameter, entries=entry is not None, converged_only=converged_only)
+        if entry is not None:
+            require_choice("entry", entry, table["entry"].dropna().unique())
+            table, parameter = table[table["entry"].isin([entry, np.nan])], f"{parameter}[{entry}]"
+        measures = [measure] if isinstance(measure, str) else list(measure)
+        return performance_plot(table, parameter, measures, self.factors, x, lines, self.level)
+
+    def data(self, replication: int = 1, **cell: Any) -> Responses:
+        """Draw one of the study's data sets again, such as one whose fit failed."""
+        if self._plan is None:
+            raise ValueError("A loaded study has no generators. Run the same call of study again.")
+        plan = self._plan
+        if extra := [name for name in cell if name not in (*self.factors, "generator")]:
+            raise unknown("factor", extra, [*self.factors, "generator"])
+        found = [
+            Task(c, g, int(replication))
+            for c, condition in enumerate(plan.conditions)
+            for g, generator in enumerate(plan.generators)
+            if cell.items() <= (condition.labels | {"generator": generator}).items()
+        ]
+        if len(found) != 1:
+            raise ValueError(
+                f"{len(found)} cells match {cell}. Name one by its "
+                f"{listing([*self.factors, 'generator'], 25)}."
+            )
+        return generate(plan, found[0])
+
+    def _overview(self) -> tuple[str, pd.DataFrame]:
+        fits = self.fits[self.fits["model"] != ALL_MODELS]
+        done = len(fits.drop_duplicates([*self.factors, "generator", "replication"]))
+        counts = fits["status"].value_counts()
+        lines = [
+            f"Study: {done:,} of {self.planned:,} data sets, {len(fits):,} fits; "
+            f"{counts[FAILED]:,} failed, {counts[UNCONVERGED]:,} unconverged."
+        ]
+        if self.factors:
+            lines.append(f"Factors: {listing(self.factors, 25)}")
+        lines.append(f"Recorded: {listing(self.results['parameter'].unique(), 25)}")
+        messages = self.problems["message"]
+        for message, count in messages[messages != ""].value_counts().head(3).items():
+            lines.append(f"  {count:,} × {str(message).splitlines()[0]:.160}")
+        by_model = fits.groupby(["model", "method", "status"], observed=False).size().unstack()
+        return "\n".join(lines), by_model.drop(ALL_MODELS, errors="ignore")
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self._overview()))
+
+    def _repr_html_(self) -> str:
+        text, table = self._overview()
+        return f"<pre>{html.escape(text)}</pre>{table.to_html()}"
+
+
+def load_study(path: str | os.PathLike[str]) -> Study:
+    """The results in a study's folder, also while it runs or after it was interrupted."""
+    store = Store(path)
+    settings = store.settings()
+    tables = {task: store.read(task) for task in store.finished()}
+    if not tables:
+        raise ValueError(f"The study in {path} has no results yet.")
+    return collect(settings, tables, settings["replications"], None)
+
+
+def collect(
+    settings: Mapping[str, Any],
+    tables: Mapping[Task, pa.Table],
+    replications: int,
+    plan: Plan | None,
+) -> Study:
+    """In the order of the design, whatever the order of arrival."""
+    tasks = sorted(tables)
+    records = [fit_records(tables[task]) for task in tasks]
+    fits = pd.DataFrame(
+        [record for part in records for record in part],
+        columns=["model", "method", "status", "message", "seconds"],
+    ).astype({"status": pd.CategoricalDtype(STATUSES), "seconds": float})
+    results = pa.concat_tables([tables[task] for task in tasks]).to_pandas(categories=list(LABELS))
+    conditions = pd.DataFrame(settings["conditions"], dtype=object)
+    for name, levels in conditions.items():
+        numeric = pd.api.types.is_numeric_dtype(levels.infer_objects())
+        conditions[name] = (
+            levels.infer_objects() if numeric else pd.Categorical(levels, levels.unique())
+        )
+    models = [*settings["model"], *[ALL_MODELS] * bool((fits["model"] == ALL_MODELS).any())]
+
+    def labelled(table: pd.DataFrame, lengths: list[int]) -> pd.DataFrame:
+        condition, generator, replication = np.repeat(np.array(tasks), lengths, axis=0).T
+        front = conditions.take(condition).reset_index(drop=True)
+        front = front.assign(
+            generator=pd.Categorical.from_codes(generator, settings["generator"]),
+            replication=replication,
+            model=table.pop("model").astype("category").cat.set_categories(models),
+            method=table.pop("method").astype("category").cat.set_categories(settings["method"]),
+        )
+        return pd.concat([front, table], axis=1)
+
+    lengths = [tables[task].num_rows for task in tasks]
+    # Each row's fit: tasks hold their fits in one order, method by method.
+    fits, results = labelled(fits, [len(part) for part in records]), labelled(results, lengths)
+    own = results["method"].cat.codes.to_numpy(int) * len(models) + results["model"].cat.codes.array
+    results["status"] = fits["status"].array[
+        np.repeat(np.arange(len(tasks)), lengths) * len(records[0]) + own
+    ]
+    results = results[[*results.columns.drop([*VALUES, "status"]), *VALUES, "status"]]
+    planned = len(conditions) * len(settings["generator"]) * replications
+    return Study(results, fits, tuple(conditions.columns), settings["level"], planned, plan)
