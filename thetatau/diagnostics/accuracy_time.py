@@ -14,7 +14,7 @@ from .._messages import listing
 from ..models.specification import Specification
 from . import judging, moments
 from .check import Check, deferred_plot
-from .replicates import FEWEST, Options, Sample, Settings, Subject, pseudo_inverse
+from .replicates import FEWEST, Options, Sample, Settings, Subject, regress
 
 _SCORE, _TIME, _REST_SCORE, _REST_TIME = range(4)
 _SMALL_CORRELATION = 0.05
@@ -98,7 +98,7 @@ def _statistics(cut: np.ndarray, sample: Sample, weights: np.ndarray) -> dict[st
 
     whole = np.nan_to_num(_covariance(sums.sum(axis=(1, 2))))
     own, rest = slice(_SCORE, _REST_SCORE), slice(_REST_SCORE, None)
-    explained = whole[:, own, rest] @ pseudo_inverse(whole[:, rest, rest]) @ whole[:, rest, own]
+    explained = whole[:, own, rest] @ regress(whole[:, rest, rest], whole[:, rest, own])
     variance = _covariance(sums.sum(axis=2))[..., _TIME, _TIME]
     item_rest = _correlation(_covariance(sums.sum(axis=1)), _SCORE, _REST_SCORE)
     return {

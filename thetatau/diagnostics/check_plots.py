@@ -32,7 +32,7 @@ def _short(name: Any, most: int = 18) -> str:
 
 
 def _name_ticks(axis: Any, names: Sequence[Any] | pd.Index, most: int = _TICKS) -> None:
-    ticks = np.arange(0, len(names), -(-len(names) // most))
+    ticks = range(0, len(names), -(-len(names) // most))
     labels = [_short(names[tick], 18 if axis.axis_name == "x" else 28) for tick in ticks]
     crowded = axis.axis_name == "x" and max(map(len, labels)) * len(ticks) > 2.5 * most
     axis.set_ticks(ticks, labels, rotation=90 * crowded)
@@ -56,7 +56,7 @@ def _dots(axes: Any, values: pd.Series, flagged: pd.Series) -> None:
 
 
 def _legend(figure: Figure, *sources: Any) -> None:
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in sources:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
@@ -97,13 +97,14 @@ def effects_by_item(
 
 def _heat_map(axes: Any, effects: np.ndarray, flagged: np.ndarray, label: str) -> None:
     known = np.abs(effects[~np.isnan(effects)])
-    limit = max(np.quantile(known, 0.995), 0.05) if known.size else 1.0
+    limit = max(np.quantile(known, 0.999), 0.15) if known.size else 1.0
     colours = plt.get_cmap("RdBu_r").with_extremes(bad="0.8")
     image = axes.imshow(
         effects, cmap=colours, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
     )
     axes.figure.colorbar(image, ax=axes, label=label, extend="both", fraction=0.04, pad=0.02)
-    size = float(np.clip(450 / max(effects.shape), 2, 6))
+    # A few flags must stand out among thousands of cells, and many must not hide them.
+    size = float(np.clip(450 / max(effects.shape), 5 if flagged.sum() < 200 else 2, 6))
     marks = {"ms": size, "color": "black", "mec": "white", "mew": size / 8}
     axes.plot(*np.nonzero(flagged)[::-1], "o", label="flagged", **marks)
     axes.plot([], [], "s", color="0.8", label="not judged")
@@ -175,14 +176,20 @@ def item_curves(
     figure = _figure(10, 3.4 + 1.9 * rows, check.name)
     grid = figure.add_gridspec(1 + rows, _PER_ROW, height_ratios=[1.3] + [1] * rows)
     top = axes = figure.add_subplot(grid[0, :])
-    top.bar(range(len(table)), table["rmsd_expected"], 1.0, color="0.87", label="sampling alone")
+    top.bar(
+        range(len(table)),
+        table["rmsd_expected"],
+        1.0,
+        color="0.87",
+        label="typical under the model",
+    )
     _dots(top, table["rmsd"], table["flagged"])
     _name_ticks(top.xaxis, table.index)
     top.set(ylabel="RMSD")
     for place, item in enumerate(shown):
         axes = figure.add_subplot(grid[1 + place // _PER_ROW, place % _PER_ROW])
         middle, reach = points.expected[item], 1.96 * points.se[item]
-        band = {"color": BLUE, "alpha": 0.25, "lw": 0, "label": _BAND}
+        band: dict[str, Any] = {"color": BLUE, "alpha": 0.25, "lw": 0, "label": _BAND}
         axes.fill_between(knots[item], middle - reach, middle + reach, **band)
         axes.plot(knots[item], points.observed[item], "k.-", lw=1, label="observed")
         flag = " (flagged)" * bool(table["flagged"].iloc[item])

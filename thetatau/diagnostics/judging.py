@@ -96,7 +96,8 @@ def upper_tail(observed: float, replicates: np.ndarray) -> float:
 
 def tabulate(family: Mapping[str, Judged], index: pd.Index, level: float) -> pd.DataFrame:
     """Five columns for each statistic, and `flagged` for any of them."""
-    flags, columns = family_flags(family, level), {}
+    flags = family_flags(family, level)
+    columns: dict[str, np.ndarray] = {}
     for name, each in family.items():
         columns |= {
             name: each.observed,
@@ -156,8 +157,8 @@ def fired(table: pd.DataFrame, overall: pd.DataFrame, name: str) -> bool:
 
 def reading_notes(table: pd.DataFrame, noun: str, level: float) -> list[str]:
     notes = [
-        "An effect is the observed value less the model's prediction. Under the model, the chance "
-        f"of any flag among the {noun} is {level * 100:g}%."
+        "An effect is the observed value less the model's prediction.",
+        f"Under the model, the chance of any flag among the {noun} is at most {level * 100:g}%.",
     ]
     if (gaps := table.filter(regex="(^|_)p$").isna().any(axis=1)).any():
         names = listing(map(label, table.index[gaps]), 4)

@@ -34,7 +34,7 @@ def person_fit(fit: xr.DataTree, *, level: float = 0.01, seed: object = None) ->
     `.table` has a row per person. `score_z` (the negative of Snijders' corrected l_z) and `time_z`
     (of a Mahalanobis distance) are large for misfit; `joint_p` combines their p-values.
     `fast_answers` counts times over 2 SD below what the person's speed predicts, and `fast_gain`
-    is their mean score less its prediction: negative for guessing, positive for pre-knowledge.
+    is their mean score less its prediction, which guessing tends to lower and pre-knowledge raises.
 
     `level` is each person's chance of a flag under the model. Nothing here is random: `seed` is
     taken only so that all checks can be called alike.
@@ -81,7 +81,7 @@ def person_fit(fit: xr.DataTree, *, level: float = 0.01, seed: object = None) ->
         verdict=_verdict(overall, level),
         table=table,
         overall=overall,
-        advice=_advice(*overall.iloc[-1][["flags", "judged"]], level, timed),
+        advice=_advice(overall, level, timed),
         notes=_notes(table, subject),
         plotter=partial(deferred_plot, "person_scatter", level=level),
     )
@@ -198,7 +198,8 @@ def _verdict(overall: pd.DataFrame, level: float) -> str:
     return f"{text} Their scores alone flag {scores:,}, and their times alone {times:,}."
 
 
-def _advice(flags: float, judged: float, level: float, timed: bool) -> str:
+def _advice(overall: pd.DataFrame, level: float, timed: bool) -> str:
+    judged, flags, _ = overall.iloc[-1]
     if not flags or special.bdtrc(int(flags) - 1, int(judged), level) > 0.05:
         return "That is no more than chance would give."
     reading = (

@@ -12,7 +12,7 @@ from scipy import sparse
 from .._messages import require_count
 from ..inference import Fitted
 from ..inference.runtime import running
-from ..inference.sandwich import _clusters
+from ..inference.sandwich import sampling_units
 from ..likelihood import Observations
 from ..simulation.generator import draw_population, draw_responses
 from . import moments
@@ -57,7 +57,7 @@ class Sample:
         columns = (values, values, self.score[1], self.time[1])
         sums = moments.cross_products(columns, subject.person, weights, subject.item, subject.items)
         given = sums[:, [0, 3, 4]]
-        slopes = np.matvec(pseudo_inverse(given[:, :, [0, 3, 4]]), given[:, :, 1])
+        slopes = regress(given[:, :, [0, 3, 4]], given[:, :, 1:2])[..., 0]
         return moments.subtract_fit(values, *columns[2:], subject.item, slopes)
 
 
@@ -158,7 +158,7 @@ class Subject:
 
         The squared changes that they cause in a statistic add up to its design variance.
         """
-        design, clusters = self.description.data.design, _clusters(self.description)
+        design, clusters = self.description.data.design, sampling_units(self.description)
         if clusters is not None:
             units, unit = np.unique(clusters[self.weights > 0], return_inverse=True)
             if len(units) < 2:
@@ -205,7 +205,8 @@ class Subject:
         def some(indices: range) -> None:
             own = np.random.default_rng([seed, indices[0]])
             for index in indices:
-                traits = draw_population(*(population or (observations, flats[index])), own)
+                persons, flat = population or (observations, flats[index])
+                traits = draw_population(persons, flat, own)
                 drawn = draw_responses(observations, flats[index], *traits, own)
                 for name, values in reduce(Sample(self, *drawn), self.weights).items():
                     stored[name][index] = values
@@ -229,6 +230,13 @@ class Subject:
         }
 
 
+def regress(products: np.ndarray, with_outcomes: np.ndarray) -> np.ndarray:
+    """Slopes from cross-products. A tiny ridge drops predictors of 0, such as absent times."""
+    ridge = 1e-12 * np.trace(products, axis1=1, axis2=2) + 1e-100
+    return np.linalg.solve(
+        products + ridge[:, None, None] * np.eye(products.shape[1]), with_outcomes
+    )
+
+
 def pseudo_inverse(matrices: np.ndarray) -> np.ndarray:
-    """Of cross-products. A column that does not vary, such as absent times, drops out."""
     return np.linalg.pinv(matrices, rcond=1e-10, hermitian=True)

@@ -23,7 +23,7 @@ def item_fit(
     """Compare each item's mean score with its prediction, at six levels of the rest score.
 
     `rmsd` is the root mean square gap as a share of the item's range of scores, and
-    `rmsd_expected` what sampling alone gives. Options: `dependence`.
+    `rmsd_expected` its typical size in the replicates. Options: `dependence`.
     """
     settings, subject = Settings(seed, **options), Subject(fit)
     observed = subject.observed
@@ -70,7 +70,7 @@ def item_fit(
         verdict=_verdict(table),
         table=table,
         advice=_advice(table[table["flagged"]]),
-        notes=(*judging.reading_notes(table, "items", settings.level), *subject.notes),
+        notes=(*judging.reading_notes(table, "items", settings.level)[1:], *subject.notes),
         plotter=partial(
             deferred_plot, "item_curves", knots=knots, points=points._replace(null_z=np.zeros(0))
         ),

@@ -25,7 +25,7 @@ def overall_fit(
 ) -> Check:
     """The SRMSR of the correlations among scores, among log times, and between the two.
 
-    `.table` has a row for each, with the SRMSR that sampling alone would give (`expected`, and
+    `.table` has a row for each, with the SRMSR of data replicated from the model (`expected`, and
     its 95th percentile `upper`) and the root of the difference of their squares (`excess`).
     Options: `dependence`.
     """
@@ -63,7 +63,7 @@ def overall_fit(
         raise ValueError("No two items were taken by the same 30 persons, as an SRMSR needs.")
     table = judging.overall_table(rows, settings.level)
     lines = [f"{table['flagged'].sum()} of {len(table)} SRMSRs flagged."] + [
-        f"{name}: {row['srmsr']:.3f}, where sampling alone gives {row['expected']:.3f} "
+        f"{name}: {row['srmsr']:.3f}, where the model predicts {row['expected']:.3f} "
         f"(p = {row['p']:.3f}{', flagged' if row['flagged'] else ''})."
         for name, row in table.iterrows()
     ]
