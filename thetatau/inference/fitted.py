@@ -43,7 +43,7 @@ class Fitted:
     def __init__(self, fit: xr.DataTree) -> None:
         if not isinstance(fit, xr.DataTree) or "thetatau_format" not in fit.attrs:
             raise ValueError(
-                f"Expected a result of thetatau.fit or thetatau.load, not this {type(fit).__name__}."
+                f"Expected a result of thetatau.fit or load, not this {type(fit).__name__}."
             )
         self.tree = fit
         self.method: str = fit.attrs["method"]

@@ -44,7 +44,7 @@ def _origin(model: pm.Model | Description) -> tuple[Description | None, bool]:
 
     if not isinstance(model, pm.Model):
         raise ValueError(
-            f"Expected a PyMC model, such as thetatau.models.m1(data), not a {type(model).__name__}."
+            f"Expected a PyMC model, such as models.m1(data), not a {type(model).__name__}."
         )
     return trace(model)
 

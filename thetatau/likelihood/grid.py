@@ -19,10 +19,12 @@ from .lanes import (
     absolute,
     accumulate,
     filled,
+    if_less,
     lane,
     largest,
     load,
     maximum,
+    running_total,
     store,
     total,
 )
@@ -233,22 +235,21 @@ def draw(
     for point in range(high, high + 2):
         log_density[point] = 2 * log_density[point - 1] - log_density[point - 2]
     density[high] = 0.0
-    bend = mass = filled(density, 0.0)
+    bend, area = filled(density, 0.0), 0.0
     for start in range(low, high, WIDTH):
         outer = load(log_density, start) + load(log_density, start + 2)
         bend = maximum(bend, absolute(outer - 2.0 * load(log_density, start + 1)))
-        steps = maximum(load(density, start), load(density, start + 1))
+        steps = area + running_total(maximum(load(density, start), load(density, start + 1)))
         store(density, start, steps)
-        mass += steps
+        area = lane(steps, WIDTH - 1)
     # A curve rises above its chord by an eighth of its second difference; a sixth is safe.
-    headroom, area = largest(bend) / 6, total(mass)
+    headroom = largest(bend) / 6
 
     for _ in range(_MOST_PROPOSALS):
-        left, point = rng.random() * area, low
-        while point < high - 2 and left >= density[point]:
-            left -= density[point]
-            point += 1
-        fraction = rng.random()
+        chosen, below = rng.random() * area, filled(density, 0.0)
+        for start in range(low, high, WIDTH):
+            below += if_less(load(density, start), chosen, 1.0, 0.0)
+        point, fraction = min(low + int(total(below)), high - 2), rng.random()
         start = min(max(point - 2, low), high - _STENCIL)
         value = _interpolate(log_density, start, point - start + fraction)
         ceiling = max(log_density[point], log_density[point + 1]) + headroom

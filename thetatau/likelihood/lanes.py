@@ -41,8 +41,9 @@ def call_llvm(builder: Any, name: str, *values: Any) -> Any:
 
 
 def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
+    """The lanes in this order. Positions past the last lane give 0."""
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
-    return builder.shuffle_vector(value, value, mask)
+    return builder.shuffle_vector(value, ir.Constant(value.type, None), mask)
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, target: LanesType) -> Any:
@@ -98,6 +99,13 @@ def larger(builder: Any, x: Any, y: Any) -> Any:
 
 absolute = unary(lambda builder, x: call_llvm(builder, "fabs", x))
 sqrt = unary(lambda builder, x: call_llvm(builder, "sqrt", x))
+
+
+@unary
+def running_total(builder: Any, x: Any) -> Any:
+    for shift in (1, 2, 4, 8):
+        x = builder.fadd(x, _shuffle(builder, x, [WIDTH] * shift + list(range(WIDTH - shift))))
+    return x
 
 
 @intrinsic

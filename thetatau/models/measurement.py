@@ -106,6 +106,9 @@ def _add_latent_response(
     def distribution(location: Any, scale: Any, lower: Any, upper: Any, size: Any) -> Any:
         return family.dist(location, scale, size=size)
 
+    def density(value: Any, location: Any, scale: Any, lower: Any, upper: Any) -> Any:
+        return pm.logp(family.dist(location, scale), value)
+
     def inside(variable: Any, size: Any, location: Any, scale: Any, lower: Any, upper: Any) -> Any:
         margin = pt.minimum(0.5, (upper - lower) / 3)
         return pt.clip(location, lower + margin, upper - margin)
@@ -117,6 +120,7 @@ def _add_latent_response(
         lower,
         upper,
         dist=distribution,
+        logp=density,
         support_point=inside,
         default_transform=Interval(bounds_fn=lambda size, *arguments: arguments[2:4]),
         dims="score_cell",

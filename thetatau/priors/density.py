@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import lru_cache
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,16 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
 
+from .._messages import unknown
 from .prior import Prior
 
 
 def _variable(prior: Prior) -> Any:
     arguments = {key: np.asarray(value) for key, value in prior.arguments}
+    # PyMC takes some unknown arguments without a word.
+    accepted = [n for n in signature(prior.distribution.dist).parameters if "args" not in n]
+    if extra := [name for name in arguments if name not in accepted]:
+        raise unknown(f"argument of {prior.family}", extra, accepted)
     try:
         return prior.distribution.dist(**arguments)
     except TypeError as error:

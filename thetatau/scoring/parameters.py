@@ -11,7 +11,7 @@ from ..models.anchors import ITEM_PARAMETERS
 from .persons import reliability
 
 _LEAD = ("chain", "draw")
-_UNIT_RANGE = ("rho", "residual_correlation")
+_UNIT_RANGE = ("rho", "rho_rotated", "residual_correlation")
 _POSITIVE = ("time_sd", "ability_variance", "speed_variance", "residual_variance", "guessing")
 
 
@@ -44,6 +44,11 @@ def _model_errors(fitted: Fitted) -> xr.Dataset:
         return fitted.group("standard_errors")
     draws = fitted.group("posterior")[list(fitted.group("estimates"))].astype(float)
     return draws.std(_LEAD, skipna=False).where(draws.max(_LEAD) > draws.min(_LEAD))
+
+
+def standard_errors(fitted: Fitted) -> xr.Dataset:
+    """Those of the sample design where there are weights, and otherwise the model's."""
+    return fitted.group("design_errors") if fitted.has("design_errors") else _model_errors(fitted)
 
 
 def _interval(name: str, estimate: np.ndarray, margin: np.ndarray) -> list[np.ndarray]:
@@ -105,7 +110,7 @@ def item_table(fit: xr.DataTree) -> pd.DataFrame:
     """A row per item, with each parameter and its `_se` as in `summary`. It serves as an anchor."""
     fitted = Fitted(fit)
     values = fitted.group("estimates")
-    errors = fitted.group("design_errors") if fitted.has("design_errors") else _model_errors(fitted)
+    errors = standard_errors(fitted)
     columns = {}
     for name in (name for name in ITEM_PARAMETERS if name in values):
         labels = values["threshold"].values if name == "intercept" else [None]
@@ -114,7 +119,7 @@ def item_table(fit: xr.DataTree) -> pd.DataFrame:
             column = f"{name}_{threshold}" if list(labels) not in ([None], [1]) else name
             columns[column] = values[name].sel(choice, drop=True)
             columns[f"{column}_se"] = errors[name].sel(choice, drop=True)
-    dataset = xr.Dataset(columns)
+    dataset = xr.Dataset(columns).assign_coords(item=values.get_index("item").astype(str))
     table = dataset.to_dataframe([dim for dim in ("group", "item") if dim in dataset.dims])
     table.attrs = dict(values.attrs)
     return table

@@ -1,0 +1,61 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import thetatau as tt
+
+pytestmark = pytest.mark.filterwarnings("ignore::thetatau.ConvergenceWarning")
+
+
+@pytest.fixture(scope="module")
+def model():
+    data = tt.simulate("m2", persons=300, items=6, categories=[2, 3] * 3, seed=1)
+    rng = np.random.default_rng(0)
+    persons = pd.DataFrame(
+        {"sex": rng.choice(["f", "m", None], 300), "w": rng.uniform(1, 3, 300)},
+        pd.Index([f"{k:03}" for k in range(300)], name="id"),
+    )
+    scores, times = (table.set_axis(persons.index) for table in (data.scores, data.times))
+    data = tt.from_arrays(scores, times, persons=persons, weight="w")
+    anchor = pd.DataFrame({"time_sd": [0.5]}, data.items[:1])
+    priors = {"time_sd": tt.Prior("HalfNormal", sigma=2)}
+    return tt.models.m5(data, covariates="C(sex)", anchor=anchor, priors=priors)
+
+
+@pytest.mark.parametrize("method", ["nuts", "laplace", "ml"])
+def test_a_loaded_fit_is_the_saved_one(model, method, tmp_path):
+    loaded = fit = tt.fit(model, method, draws=50, seed=1)
+    for _ in range(2):  # the second time, a loaded fit is saved over its own file
+        tt.save(loaded, tmp_path / "fit.nc")
+        loaded = tt.load(tmp_path / "fit.nc")
+    xr.testing.assert_equal(loaded, fit)
+    for table in tt.summary, tt.scores, tt.item_table, lambda f: tt.plausible_values(f, seed=1):
+        pd.testing.assert_frame_equal(table(loaded), table(fit))
+    pd.testing.assert_series_equal(tt.statistics(loaded), tt.statistics(fit))
+    assert tt.scores(loaded).index[7] == "007"
+
+
+def test_a_failed_save_leaves_the_old_file(model, tmp_path):
+    fit = tt.fit(model, "ml")
+    tt.save(fit, tmp_path / "fit.nc")
+    before = (tmp_path / "fit.nc").read_bytes()
+    fit["scores"].attrs["unwritable"] = {"a": object()}
+    with pytest.raises(TypeError):
+        tt.save(fit, tmp_path / "fit.nc")
+    assert (tmp_path / "fit.nc").read_bytes() == before
+    assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
+
+
+def test_other_files_are_refused_with_the_reason(model, tmp_path):
+    fit, path = tt.fit(model, "ml"), tmp_path / "fit.nc"
+    fit.attrs["thetatau_format"] = 99
+    tt.save(fit, path)
+    with pytest.raises(ValueError, match="format 99.*Upgrade"):
+        tt.load(path)
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(ValueError, match="damaged"):
+        tt.load(path)
+    xr.Dataset({"a": 1}).to_netcdf(path, engine="h5netcdf")
+    with pytest.raises(ValueError, match="not written by thetatau"):
+        tt.load(path)

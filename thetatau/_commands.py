@@ -1,0 +1,170 @@
+"""What each command of the command line does."""
+
+import inspect
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import thetatau as tt
+
+from ._messages import listing, require_count
+
+_READER_FLAGS = (
+    *("scores", "times", "item", "score", "time", "person", "time_unit", "persons", "weight"),
+    *("design", "group", "school", "items", "variables", "missing_scores", "missing_times"),
+    *("max_score", "max_time", "domain", "subject", "countries", "omitted", "not_reached"),
+    *("inquiry_tasks", "keys", "separator", "decimal", "encoding", "sheet"),
+)
+_TABLES = ("items", "parameters", "scores", "plausible_values")
+
+
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def _read(arguments: Namespace) -> tt.Responses:
+    layout = arguments.layout or ("wide" if arguments.scores or arguments.times else "long")
+    reader, options = getattr(tt, f"read_{layout}"), _given(arguments, *_READER_FLAGS)
+    if extra := [name for name in options if name not in inspect.signature(reader).parameters]:
+        raise ValueError(f"The {layout} layout does not take {listing(f'{n}=' for n in extra)}.")
+    if layout == "wide" and "scores" not in options:
+        raise ValueError("Name the score columns with scores=, such as 'y_{item}'.")
+    if layout in ("wide", "long") and len(arguments.files) > 1:
+        raise ValueError("Give one file. A second one with person variables goes in persons=.")
+    if "design" in options:
+        options["design"] = getattr(tt.survey, options["design"])
+    if "missing_scores" in options:
+        pairs = (code.partition("=") for code in options["missing_scores"])
+        options["missing_scores"] = {code: int(to) if to else None for code, _, to in pairs}
+    if "keys" in options:
+        options["keys"] = dict(key.partition("=")[::2] for key in options["keys"])
+    data = reader(*arguments.files, **options)
+    if arguments.rapid_seconds is not None or arguments.rapid_fraction is not None:
+        data = data.screen_rapid(seconds=arguments.rapid_seconds, fraction=arguments.rapid_fraction)
+    if arguments.extreme_sd is not None:
+        data = data.screen_extreme(sd=arguments.extreme_sd)
+    return data
+
+
+def _say(arguments: Namespace, *parts: object) -> None:
+    if not arguments.quiet:
+        print(*parts, sep="\n", end="\n\n", flush=True)
+
+
+def _run_options(arguments: Namespace) -> dict[str, Any]:
+    return _given(arguments, "method", "draws", "chains") | {
+        "progress": False if arguments.quiet else None
+    }
+
+
+def audit(arguments: Namespace) -> None:
+    print(_read(arguments).audit())
+
+
+def fit(arguments: Namespace) -> None:
+    inputs = [*arguments.files, *_given(arguments, "persons", "anchor").values()]
+    paths = _output_paths(arguments, "", inputs)
+    data = _read(arguments)
+    _say(arguments, data)
+    covariates = arguments.covariates
+    description = tt.models.describe(
+        arguments.model,
+        data,
+        covariates=tt.conditioning(keep=covariates) if arguments.conditioning else covariates,
+        speed_covariates=arguments.speed_covariates,
+        anchor=arguments.anchor and tt.load(arguments.anchor),
+        weighting=arguments.weighting,
+    )
+    _fit_and_write(description, paths, arguments)
+
+
+def demo(arguments: Namespace) -> None:
+    paths = _output_paths(arguments, "simulated_", [])
+    rng, count = np.random.default_rng(2027), 1500
+    persons = pd.DataFrame(
+        {"sex": rng.choice(["boy", "girl"], count), "resources": rng.normal(10, 2, count)},
+        pd.Index([f"simulated-{k:04}" for k in range(1, count + 1)], name="student"),
+    )
+    formula = "C(sex) + resources"
+    data = tt.simulate(
+        "m5",
+        persons=persons,
+        items=24,
+        blocks=4,
+        categories=[2, 2, 3] * 8,
+        covariates=formula,
+        coefficient=[0.15, 0.2],
+        seed=rng,
+    )
+    _say(arguments, "SIMULATED DATA: no real students. Each takes two of four blocks.", data)
+    arguments.seed = 1 if arguments.seed is None else arguments.seed
+    _fit_and_write(tt.models.describe("m5", data, covariates=formula), paths, arguments)
+
+
+def invariance(arguments: Namespace) -> None:
+    data = _read(arguments)
+    _say(arguments, data)
+    folder = _folder(arguments)
+    result = tt.invariance(data, seed=arguments.seed, **_run_options(arguments))
+    result.write(folder)
+    _say(arguments, result, f"Wrote the tables and figures to {folder}")
+
+
+def _folder(arguments: Namespace) -> Path:
+    folder = Path(arguments.out).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _output_paths(arguments: Namespace, prefix: str, inputs: list[str]) -> dict[str, Path]:
+    """Check before the fit, not after it, that its results can be written."""
+    require_count("plausible_values=", arguments.plausible_values)
+    names = {name: f"{name}.{arguments.format}" for name in _TABLES}
+    names |= {"fit": "fit.nc", "report": "report.html"}
+    paths = {key: _folder(arguments) / f"{prefix}{name}" for key, name in names.items()}
+    read = {Path(path).expanduser().resolve() for path in inputs}
+    if clashes := [path for path in paths.values() if path.resolve() in read]:
+        raise ValueError(
+            f"Writing would replace the input {listing(clashes)}. Choose another out=."
+        )
+    return paths
+
+
+def _fit_and_write(description: Any, paths: dict[str, Path], arguments: Namespace) -> None:
+    data, rng = description.data, np.random.default_rng(arguments.seed)
+    _say(arguments, description)
+    result = tt.fit(description, seed=rng, cores=arguments.cores, **_run_options(arguments))
+    tt.save(result, paths["fit"])
+    summary = tt.summary(result)
+    tt.survey.write_table(tt.item_table(result), paths["items"])
+    tt.survey.write_table(summary, paths["parameters"])
+    tt.survey.write_table(tt.scores(result).pipe(_with_id_name), paths["scores"])
+
+    values = tt.plausible_values(result, arguments.plausible_values, seed=rng)
+    weights = None if data.weights is None else pd.Series(data.weights, data.persons.index)
+    if arguments.scale:
+        values = tt.survey.rescale(values, *arguments.scale, weights=weights)
+    roles = [data.weight_column, data.group_column, *data.school_columns]
+    columns = [name for name in dict.fromkeys(roles) if name in data.persons]
+    tt.survey.export(
+        values, paths["plausible_values"], design=data.design, persons=data.persons[columns]
+    )
+    if arguments.no_report:
+        paths.pop("report").unlink(missing_ok=True)  # an old one would describe another fit
+    else:
+        tt.report(result, paths["report"], seed=rng)
+
+    by_item = tuple(f"{name}[" for name in tt.models.anchors.ITEM_PARAMETERS)
+    hidden = (*by_item, *(name for name, b in description.blocks.items() if b.is_hyper))
+    population = summary[~summary.index.str.startswith(hidden)].iloc[:30, :4]
+    if len(population):
+        _say(arguments, population.round(3).to_string())
+    _say(arguments, tt.statistics(result).round(3).astype(object).to_string())
+    _say(arguments, "Wrote", *(f"  {path}" for path in paths.values()))
+
+
+def _with_id_name(table: pd.DataFrame) -> pd.DataFrame:
+    return table if any(table.index.names) else table.rename_axis("person")

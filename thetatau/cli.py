@@ -1,0 +1,144 @@
+"""The command line's arguments. Nothing heavy is imported until a command runs."""
+
+import argparse
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+MODELS = ("m1", "m2", "m3", "m4", "m5", "costa_m1", "costa_m2", "costa_m3")
+METHODS = ("nuts", "laplace", "ml")
+
+
+def _names(text: str) -> str | list[str]:
+    """A pattern or one name as it is, and a list where there are commas."""
+    return text if "{" in text or "," not in text else [name.strip() for name in text.split(",")]
+
+
+def _list(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def _add_data(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("data", "Lists are separated by commas.").add_argument
+    add("files", nargs="+", metavar="FILE", help="CSV, xlsx, Parquet, SPSS, Stata or SAS")
+    add(
+        "--layout",
+        choices=("wide", "long", "pisa", "timss"),
+        help="default: wide with --scores, else long; pisa and timss take the official files",
+    )
+    add("--scores", type=_names, help="wide: a pattern such as 'y_{item}', or a list of columns")
+    add("--times", type=_names, help="wide: the same for the times")
+    add("--item", help="long: the item column (default: item)")
+    add("--score", help="long: the score column (default: resp)")
+    add("--time", help="long: the time column (default: rt)")
+    add("--person", type=_names, help="the ID column, or a list for a compound key")
+    add("--time-unit", choices=("s", "ms", "min", "log_s"), help="default: s")
+    add("--persons", metavar="FILE", help="a second table of person variables")
+    add("--weight", help="the column of sampling weights")
+    add("--design", choices=("pisa", "timss", "naep", "piaac"), help="a programme's survey design")
+    add("--group", help="the column of countries or other groups")
+    add("--school", type=_names, help="the column of schools")
+    add("--items", type=_list, help="the items to keep")
+    add("--variables", type=_list, help="the person variables to keep")
+    add("--missing-scores", type=_list, help="codes for no score; 9=0 recodes 9 as wrong")
+    add("--missing-times", type=_list, help="codes for no time")
+    add("--max-score", type=int, help="the highest true score")
+    add("--max-time", type=float, help="the longest true time")
+    add("--domain", help="pisa: math, reading or science")
+    add("--subject", help="timss: math or science")
+    add("--countries", type=_list, help="pisa, timss: the countries to read")
+    add("--omitted", choices=("wrong", "missing"), help="pisa, timss (default: wrong)")
+    add("--not-reached", choices=("wrong", "missing"), help="pisa, timss (default: missing)")
+    add("--inquiry-tasks", action="store_true", default=None, help="timss: read those items too")
+    add("--keys", type=_list, help="timss without labels: right options, as ME72188=C")
+    add("--rapid-seconds", type=float, help="set aside responses faster than this")
+    add("--rapid-fraction", type=float, help="or than this share of their item's mean time")
+    add("--extreme-sd", type=float, help="set aside log times this many robust SDs out")
+    for name in ("separator", "decimal", "encoding", "sheet"):
+        add(f"--{name}", help=f"the file's {name}, where it does not show that itself")
+
+
+def _add_run(parser: argparse.ArgumentParser, method: str, out: str | None = None) -> None:
+    add = parser.add_argument_group("fitting").add_argument
+    add("--out", metavar="DIR", required=out is None, default=out, help="the folder to write to")
+    add("--method", choices=METHODS, default=method, help=f"default: {method}")
+    add("--seed", type=int, help="the same seed gives the same results")
+    add("--cores", type=int, help="default: all")
+    add("--draws", type=int, help="per chain")
+    add("--chains", type=int)
+    add("--quiet", action="store_true", help="print only warnings and errors")
+
+
+def _add_output(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("--plausible-values", type=int, default=10, metavar="N", help="default: 10")
+    add("--scale", type=float, nargs=2, metavar=("MEAN", "SD"), help="of the plausible values")
+    add("--format", choices=("csv", "parquet", "xlsx", "sav", "dta"), default="csv")
+    add("--no-report", action="store_true", help="skip report.html and the checks in it")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="thetatau", description="Model test answers together with their response times."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+
+    fit = command("fit", "fit a model; write it with its items, scores and plausible values")
+    _add_data(fit)
+    add = fit.add_argument_group("model").add_argument
+    add("--model", choices=MODELS, required=True)
+    add("--covariates", metavar="FORMULA", help="such as 'C(sex) + books'")
+    add("--conditioning", action="store_true", help="add the school and all other variables")
+    add("--speed-covariates", action="store_true", help="regress speed on them too")
+    add("--anchor", metavar="FILE", help="a fit.nc whose item parameters are held fixed")
+    add("--weighting", choices=("equal_groups", "population", "none"), default="equal_groups")
+    _add_run(fit, "nuts")
+    _add_output(fit)
+
+    invariance = command("invariance", "test whether the time model holds across groups")
+    _add_data(invariance)
+    _add_run(invariance, "ml")
+
+    audit = command("audit", "read the data and print what was found")
+    _add_data(audit)
+
+    demo = command("demo", "fit M5 to a simulated booklet sample")
+    _add_run(demo, "nuts", out="demo-output")
+    _add_output(demo)
+    return parser
+
+
+def _as_flags(message: str, arguments: argparse.Namespace) -> str:
+    """Messages name Python's arguments; here users need the flags of the same names."""
+
+    def flag(match: re.Match[str]) -> str:
+        if match[1] not in arguments:
+            return match[0]
+        return f"--{match[1].replace('_', '-')}" + " " * bool(match[2])
+
+    return re.sub(r"(?<![\w'\"])([a-z_]+)=(?=([^\s.,:;)]?))", flag, message)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. Bad input gives one message and the exit status 2."""
+    arguments = _parser().parse_args(argv)
+    from . import _commands
+
+    def show(message: Warning | str, *details: Any, **options: Any) -> None:
+        print(f"thetatau: warning: {_as_flags(str(message), arguments)}", file=sys.stderr)
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            getattr(_commands, arguments.command)(arguments)
+    except (ValueError, OSError) as error:
+        print(f"thetatau: error: {_as_flags(str(error), arguments)}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
