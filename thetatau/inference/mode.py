@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
+from ..models.hierarchy import without_funnel
 from ..models.vector import FreeVector
 from .runtime import Runtime
 from .target import Target
@@ -32,6 +33,7 @@ def find_mode(vector: FreeVector, runtime: Runtime) -> Mode:
     dtype, close, tolerance = (
         (np.float32, 0.1, 0.05) if vector.bayesian else (np.float64, 2e-3, 0.01)
     )
+    vector = without_funnel(vector)
     x, scale = vector.start()
     target = Target.at(vector, x, dtype)
     if not vector.size:

@@ -34,6 +34,11 @@ class Block:
         return self.free | ~np.isnan(self.fixed)
 
     @property
+    def is_hierarchical(self) -> bool:
+        """Whether the groups' values vary around international ones, by an estimated spread."""
+        return self.learned.get("sigma") == f"{self.name}_spread"
+
+    @property
     def domain(self) -> tuple[float, float]:
         positive = self.name in _POSITIVE or self.name.endswith(("_sigma", "_scale", "_spread"))
         return _DOMAINS.get(self.name, (0.0 if positive else -np.inf, np.inf))
@@ -161,16 +166,18 @@ def _population_blocks(
         )
     linked = separable & scored.any(axis=1) & (spec.correlated is not False)
     scaled = pinned("discrimination", scored, True) | pinned("cross_loading", timed, True)
-    located = pinned("time_intensity", timed)
+    speed_mean = block("speed_mean", pinned("time_intensity", timed))
     if spec.invariance == "approximate":
-        located = timed.any(axis=1)
+        # The international intensities are free too, so one group must give speed its origin.
+        origin = np.arange(len(timed)) == coverage.times.sum(axis=1).argmax()
+        speed_mean = block("speed_mean", timed.any(axis=1) & ~origin, np.where(origin, 0, np.nan))
     variance = block("ability_variance", scaled)
     if spec.ability_variance is not None:
         variance = block("ability_variance", np.zeros_like(scaled), spec.ability_variance)
     blocks = [
         block("ability_mean", pinned("intercept", scored)),
         variance,
-        block("speed_mean", located),
+        speed_mean,
         block("speed_variance", pinned("time_discrimination", timed, True)),
         block("speed_effect" if spec.regression else "rho", linked),
         by_covariate("coefficient", True),
