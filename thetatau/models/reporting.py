@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..likelihood import parameter_count, unpack
 from ..likelihood.layout import ITEM_FIELDS, POPULATION_FIELDS
+from . import principal_speed
 from .description import Description
 
 # Parameters that the kernels' vector holds in another's place until it is rescaled.
@@ -110,6 +111,11 @@ def to_named(description: Description, free: Mapping[str, np.ndarray], flats: np
     if description.specification.regression:
         dims = () if description.groups is None else ("group",)
         named["residual_variance"] = (dims, from_kernel("residual_variance", dims))
+    if principal_speed.is_rotatable(description):
+        rotation = principal_speed.rotate(description, flats)
+        for name in principal_speed.REPORTED:
+            values = getattr(rotation, name)
+            named[f"{name}_rotated"] = principal_speed.labelled(description, values)
     return named
 
 

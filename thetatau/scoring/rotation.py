@@ -1,0 +1,80 @@
+"""The rotated solution of `costa_m3`, with the persons' speeds."""
+
+import numpy as np
+import xarray as xr
+
+from ..inference import Fitted
+from ..inference.runtime import running
+from ..likelihood import unpack
+from ..likelihood.layout import CROSS_LOADING, SPEED_LOADING, TIME_SD
+from ..models import Description
+from ..models.principal_speed import REPORTED, is_rotatable, labelled, rotate
+from .parameters import standard_errors
+
+_MOST_DRAWS = 400  # each gives exact moments, so more would change the third decimal at most
+
+
+def rotated(fit: xr.DataTree) -> xr.Dataset:
+    """`costa_m3` with τ turned to the combination that explains most of the log times' variance.
+
+    Has `rho`, `time_discrimination`, `cross_loading` and the persons' `tau`, each with its `_se`,
+    and the `time_intensity` that goes with them. τ has mean 0 and variance 1, in each group if
+    there are any. θ and the likelihood are as they were, so `cross_loading` is per unit of θ.
+    `summary(fit)` has the intervals, and the posterior the draws, as `rho_rotated` and so on.
+    """
+    fitted = Fitted(fit)
+    description = fitted.description
+    if not is_rotatable(description):
+        raise ValueError(
+            f"This fit of {description.specification.name} has nothing to rotate. That takes a "
+            "cross-loading on every timed item and no residual correlation, as in costa_m3."
+        )
+    values, errors = fitted.group("estimates"), standard_errors(fitted)
+    result = xr.Dataset()
+    for name in REPORTED:
+        result[name], result[f"{name}_se"] = values[f"{name}_rotated"], errors[f"{name}_rotated"]
+
+    flats = fitted.estimate[None]
+    if fitted.method != "ml":
+        count = min(fitted.draw_count, _MOST_DRAWS)
+        flats = fitted.vectors(np.linspace(0, fitted.draw_count - 1, count).astype(int))
+    dims, intensity = labelled(description, rotate(description, flats).time_intensity)
+    mean, variance = _speed_moments(fitted, flats)
+    return result.assign(
+        time_intensity=(dims, intensity.mean(axis=0)),
+        tau=("person", mean),
+        tau_se=("person", np.sqrt(variance)),
+    ).assign_coords(person=description.coords["person"])
+
+
+def _speed_moments(fitted: Fitted, flats: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By person: the posterior mean and variance of the rotated τ, over the given parameters."""
+    description, likelihood = fitted.description, fitted.likelihood
+    rotation = rotate(description, flats)
+
+    def one(draw: int) -> np.ndarray:
+        shear, origin, unit = (part[draw, description.group] for part in rotation[:3])
+        found = likelihood.persons(flats[draw])
+        mean = (found.tau_mean + shear * found.theta_mean - origin) / unit
+        slope = _speed_slope(description, flats[draw])
+        variance = found.tau_variance + shear * (2 * slope + shear) * found.theta_variance
+        return np.stack([mean, variance / unit**2 + mean**2])
+
+    with running() as runtime:
+        mean, square = sum(runtime.map(one, range(len(flats))), np.zeros((2, 1))) / len(flats)
+    return mean, square - mean**2
+
+
+def _speed_slope(description: Description, flat: np.ndarray) -> np.ndarray:
+    """Given a person's times and θ, τ is normal. This is the slope of its mean on θ."""
+    observations = description.observations
+    items, _, population, _ = unpack(flat, observations.sizes)
+    _, _, effect, residual, speed_variance = population[:, observations.group]
+    timed = ~np.isnan(observations.log_time)
+
+    def with_speed_loading(row: int) -> np.ndarray:
+        by_item = items[SPEED_LOADING] * items[row] / items[TIME_SD] ** 2
+        return np.bincount(observations.person, by_item[observations.item] * timed, len(effect))
+
+    precision = with_speed_loading(SPEED_LOADING) + 1 / speed_variance + effect**2 / residual
+    return (with_speed_loading(CROSS_LOADING) + effect / residual) / precision
