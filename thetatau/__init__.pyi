@@ -4,6 +4,9 @@ from . import models as models
 from . import priors as priors
 from . import simulation as simulation
 from . import survey as survey
+from .analyses.countries import invariance as invariance
+from .analyses.countries_deviations import deviations as deviations
+from .analyses.speed_gaps import group_scores as group_scores
 from .analyses.studies import StudyWarning as StudyWarning
 from .analyses.studies import calibration_study as calibration_study
 from .analyses.studies import load_study as load_study
@@ -33,4 +36,3 @@ from .scoring import statistics as statistics
 from .scoring import summary as summary
 from .scoring.rotation import rotated as rotated
 from .simulation import simulate as simulate
-from .analyses.speed_gaps import group_scores as group_scores

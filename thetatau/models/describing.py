@@ -93,7 +93,7 @@ def describe(name: str, data: Responses, **options: Unpack[Structure]) -> Descri
         speed_covariates=bool(given.get("speed_covariates", False)),
         anchor=fixed,
         invariance=given.get("invariance"),
-        free_items=_free_items(given.get("free_items", ()), data),
+        free_items=named_free_items(given.get("free_items", ()), data),
         ability_variance=_by_group(given.get("ability_variance"), data, given.get("invariance")),
         weighting=given.get("weighting", "equal_groups"),
         augmented=bool(given.get("augmented", False)),
@@ -113,7 +113,7 @@ def _items(chosen: Items, data: Responses, argument: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _free_items(chosen: Any, data: Responses) -> dict[str, tuple[str, ...]]:
+def named_free_items(chosen: Any, data: Responses) -> dict[str, tuple[str, ...]]:
     if not isinstance(chosen, Mapping):
         names = _items(chosen, data, "free_items")
         return dict.fromkeys(RELEASED["structural"], names) if names else {}

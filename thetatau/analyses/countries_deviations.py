@@ -1,0 +1,52 @@
+"""Where groups depart from the international item parameters, under approximate invariance."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..inference import Fitted
+
+
+def deviations(fit: xr.DataTree, *, level: float = 0.95) -> pd.DataFrame:
+    """Rank the item-by-group deviations of a fit with `invariance="approximate"`, largest first.
+
+    A `deviation` is the log of the `ratio` of the group's value to the international one: of the
+    typical time at equal speed for `time_intensity`, and of the residual SD for `time_sd`. Each
+    parameter has its own `rank`. `flagged` says that the interval excludes 0. Groups with few
+    times, `n`, are shrunk towards 0, so that they do not lead the ranking by chance.
+    """
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+    fitted = Fitted(fit)
+    description = fitted.description
+    if description.specification.invariance != "approximate" or description.groups is None:
+        raise ValueError(
+            "Deviations from international values need a fit with invariance='approximate', as "
+            "of models.costa_m2(data, anchor=pooled_fit, invariance='approximate')."
+        )
+    posterior = fitted.group("posterior")
+    gaps = {
+        "time_intensity": posterior["time_intensity"] - posterior["time_intensity_international"],
+        "time_sd": np.log(posterior["time_sd"]) - posterior["log_time_sd_international"],
+    }
+    tables = []
+    for name, gap in gaps.items():
+        group, item = np.nonzero(description.blocks[name].free)
+        draws = gap.transpose("chain", "draw", "group", "item").values[:, :, group, item]
+        mean = draws.mean(axis=(0, 1))
+        lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1))
+        columns = {
+            "group": description.groups[group],
+            "item": description.data.items[item],
+            "n": description.coverage.times[group, item],
+            "deviation": mean,
+            "se": draws.std(axis=(0, 1)),
+            "lower": lower,
+            "upper": upper,
+            "ratio": np.exp(mean),
+            "flagged": (lower > 0) | (upper < 0),
+        }
+        ranked = pd.DataFrame(columns).sort_values("deviation", key=abs, ascending=False)
+        labels = pd.DataFrame({"parameter": name, "rank": 1 + np.arange(len(ranked))})
+        tables.append(labels.join(ranked.reset_index(drop=True)))
+    return pd.concat(tables, ignore_index=True)

@@ -1,0 +1,148 @@
+"""The figures of an invariance analysis. Each has a row per group, and grows with their number."""
+
+from itertools import combinations
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from .._style import BLUE, COLOURS, GREY, styled
+
+_MARKERS = "os^Dv<>PX"
+_ROW, _MOST_LABELS = 0.17, 150  # inches; past that many rows or columns, only some are named
+
+
+def _figure(width: float, rows: int, extra: float, title: str) -> Figure:
+    figure = plt.figure(figsize=(width, extra + _height(rows)))
+    plt.close(figure)  # or Jupyter shows it twice
+    figure.suptitle(title)
+    return figure
+
+
+def _height(rows: int) -> float:
+    return max(_ROW * min(rows, _MOST_LABELS), 1.3)
+
+
+def _name_ticks(axis: Any, names: pd.Index, **text: Any) -> None:
+    at = np.arange(0, len(names), -(-len(names) // _MOST_LABELS))
+    labels = [n if len(n) <= 26 else f"{n[:13]}…{n[-12:]}" for n in map(str, names[at])]
+    axis.set_ticks(at, labels, fontsize=8, **text)
+
+
+def _dots(
+    axes: Any, values: pd.DataFrame, bounds: tuple[pd.DataFrame, pd.DataFrame] | None = None
+) -> None:
+    """A series per column of `values`, on bands that lead the eye from each group's name."""
+    rows, count = np.arange(len(values)), values.shape[1]
+    for row in rows[1::2]:
+        axes.axhspan(row - 0.5, row + 0.5, color="0.95", linewidth=0, zorder=0)
+    for index, name in enumerate(values):
+        y, colour = rows + (index - (count - 1) / 2) * 0.75 / count, COLOURS[index % len(COLOURS)]
+        if bounds is not None:
+            axes.hlines(y, bounds[0][name], bounds[1][name], colour, linewidth=0.9)
+        marker = _MARKERS[index % len(_MARKERS)]
+        axes.plot(values[name], y, marker, color=colour, markersize=3.2, label=name)
+    _name_ticks(axes.yaxis, values.index)
+    axes.set_ylim(len(values) - 0.5, -0.5)
+    axes.grid(axis="x", color="0.85", linewidth=0.5)
+    axes.set_axisbelow(True)
+    axes.tick_params(axis="y", length=0)
+    axes.tick_params(axis="x", top=len(values) > 25, labeltop=len(values) > 25)
+
+
+def _legend(figure: Figure, axes: Any) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+
+
+def _wide(table: pd.DataFrame, column: str, models: list[str]) -> pd.DataFrame:
+    """Group by model. The numbers of a fit that failed its checks are not drawn."""
+    shown = table.assign(value=table[column].where(table["converged"]))
+    return shown.pivot(index="group", columns="model", values="value")[models]
+
+
+def _descending(values: pd.DataFrame) -> pd.DataFrame:
+    return values.sort_values(list(values), ascending=False)
+
+
+@styled()
+def means(table: pd.DataFrame, models: list[str]) -> Figure:
+    values = _descending(_wide(table, "ability_mean", models))
+    lower, upper = (
+        _wide(table, f"ability_mean_{end}", models).loc[values.index] for end in ("lower", "upper")
+    )
+    figure = _figure(7, len(values), 1.4, "Mean ability by group, with 95% intervals")
+    axes = figure.subplots()
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    _dots(axes, values, (lower, upper))
+    axes.set_xlabel("mean θ, on the scale of the pooled costa_m1")
+    _legend(figure, axes)
+    return figure
+
+
+@styled()
+def reliability(table: pd.DataFrame, models: list[str]) -> Figure:
+    values = _descending(_wide(table, "eap_reliability", models))
+    figure = _figure(8.5, len(values), 1.4, "Precision of the ability scores by group")
+    left, right = figure.subplots(1, 2, sharey=True)
+    _dots(left, values)
+    _dots(right, _wide(table, "average_se", models).loc[values.index])
+    left.set_xlabel("EAP reliability")
+    right.set_xlabel("average standard error")
+    _legend(figure, left)
+    return figure
+
+
+@styled()
+def correlations(table: pd.DataFrame, groups: pd.Index, models: list[str]) -> Figure:
+    pairs = table.assign(pair=table["first"] + " with " + table["second"])
+    names = [" with ".join(pair) for pair in combinations(models, 2)]
+    values = pairs.pivot(index="group", columns="pair", values="correlation")
+    values = _descending(values.reindex(index=groups, columns=names).astype(float))
+    figure = _figure(7, len(values), 1.4, "Agreement of the models' ability scores by group")
+    axes = figure.subplots()
+    _dots(axes, values)
+    axes.set_xlabel("correlation of EAP scores")
+    _legend(figure, axes)
+    return figure
+
+
+@styled()
+def time_intensity(by_group: pd.DataFrame, pooled: pd.Series, model: str) -> Figure:
+    """Above, all groups' values in seconds. Below, which group has which, slowest first."""
+    gaps = by_group - pooled
+    gaps = gaps.loc[gaps.mean(axis=1).sort_values(ascending=False).index]
+    width = float(np.clip(2.5 + 0.17 * min(len(pooled), _MOST_LABELS), 7, None))
+    figure = _figure(width, len(gaps), 3.4, f"Time intensity by item and group ({model})")
+    above, below = figure.subplots(2, sharex=True, height_ratios=[1.8, _height(len(gaps))])
+
+    columns = np.arange(len(pooled))
+    x = columns + np.linspace(-0.25, 0.25, len(gaps))[:, None]
+    seconds = np.exp(by_group.loc[gaps.index].to_numpy())
+    above.plot(x.ravel(), seconds.ravel(), ".", color=BLUE, markersize=3, label="groups")
+    above.hlines(np.exp(pooled), columns - 0.4, columns + 0.4, "black", label="pooled", zorder=3)
+    above.set(yscale="log", ylabel="seconds")
+    above.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5, 7)))
+    above.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    above.yaxis.set_minor_formatter(NullFormatter())
+    above.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+
+    # One wild estimate must not wash out the rest.
+    reach = max(float(np.nan_to_num(gaps.abs().stack().quantile(0.99))), 0.1)
+    colours = plt.get_cmap("RdBu_r").with_extremes(bad="0.75")
+    image = below.imshow(
+        gaps, colours, aspect="auto", vmin=-reach, vmax=reach, interpolation="nearest"
+    )
+    _name_ticks(below.yaxis, gaps.index)
+    _name_ticks(below.xaxis, gaps.columns, rotation=90)
+    below.tick_params(length=0)
+    below.spines[:].set_visible(False)
+    ticks = np.log(np.exp(np.linspace(-0.9, 0.9, 5) * reach).round(2))
+    bar = figure.colorbar(
+        image, ax=below, ticks=ticks, extend="both", shrink=min(3 / _height(len(gaps)), 1)
+    )
+    bar.set_ticklabels([f"×{np.exp(tick):.2f}" for tick in ticks])
+    bar.set_label("against pooled" + " (grey: none)" * bool(gaps.isna().any(axis=None)))
+    return figure

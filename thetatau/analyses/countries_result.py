@@ -1,0 +1,189 @@
+"""What an invariance analysis returns."""
+
+from __future__ import annotations
+
+import os
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import xarray as xr
+
+from .._files import atomic_path
+from .._messages import listing, require_choice
+from ..survey import write_table
+from .countries_fits import FAMILIES, LEVELS, MODELS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TABLES = ("table", "pooled_table", "fit_table", "totals", "items", "correlations", "failures")
+_FIGURES = ("time_intensity", "means", "reliability", "correlations")
+_OWN_INTENSITIES = [model for model in MODELS if model.endswith(("weak", "struct"))]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Invariance:
+    """The tables and figures of `thetatau.invariance`.
+
+    table
+        A row per `group` and `model`: fit, `preferred`, the population and the precision.
+    totals
+        A row per model, summed over groups.
+    pooled, pooled_table
+        The three fits to everyone, and a row for each (the paper's Table 5).
+    items
+        The time parameters by group, model and item.
+    scores, correlations
+        Each person's EAP score by model, and their correlations by group and pair of models.
+    """
+
+    method: str
+    table: pd.DataFrame
+    totals: pd.DataFrame
+    pooled: dict[str, xr.DataTree]
+    pooled_table: pd.DataFrame
+    items: pd.DataFrame
+    scores: pd.DataFrame
+    correlations: pd.DataFrame
+
+    @property
+    def criterion(self) -> str:
+        """The column that decides: `bic`, lower is better, or `elpd`, higher is better."""
+        return "bic" if self.method == "ml" else "elpd"
+
+    @property
+    def groups(self) -> pd.Index:
+        return pd.Index(self.table["group"].unique(), name="group")
+
+    @property
+    def preferred(self) -> dict[str, str]:
+        """The model with the best total, within "m2" and within "m3"."""
+        return {model[:2]: model for model in self.totals.index[self.totals["preferred"]]}
+
+    @property
+    def fit_table(self) -> pd.DataFrame:
+        """The criterion by group and model, and each group's preferred levels (Table 6)."""
+        wide = self.table.pivot(index="group", columns="model", values=self.criterion)
+        wide = wide.reindex(index=self.groups, columns=MODELS).rename_axis(columns=None)
+        wide.insert(0, "n", self.table.groupby("group")["n"].first())
+        best = self.table[self.table["preferred"]].set_index("group")["model"]
+        for family, models in FAMILIES.items():
+            wide[f"preferred_{family}"] = best[best.isin(models)]
+        return wide
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The groups' fits that could not be made or failed their checks, and why."""
+        return self.table.loc[~self.table["converged"], ["group", "model", "n", "fitted", "note"]]
+
+    @property
+    def problems(self) -> list[str]:
+        """What a reader of the results must know."""
+        pooled, failures = self.pooled_table, self.failures
+        problems = [
+            f"The pooled {model}, at which every group is anchored, failed its checks: {note}"
+            for model, note in pooled.loc[~pooled["converged"], "note"].items()
+        ]
+        for fitted, what in (False, "could not be made"), (True, "failed their checks"):
+            if len(rows := failures[failures["fitted"] == fitted]):
+                problems.append(
+                    f"{len(rows)} of {len(self.table)} fits {what}, in "
+                    f"{listing(rows['group'].unique())}; see .failures. The first, "
+                    f"{rows['model'].iloc[0]}: {rows['note'].iloc[0]}"
+                )
+        return problems
+
+    def plot_time_intensity(self, model: str = "m2_weak") -> Figure:
+        """Each item's time intensity in each group, against the pooled one."""
+        from . import countries_plots
+
+        require_choice("model", model, _OWN_INTENSITIES)
+        pooled = self.pooled[f"costa_{model[:2]}"]["estimates"]["time_intensity"].to_pandas()
+        own = self.items[self.items["model"] == model]
+        by_group = own.pivot(index="group", columns="item", values="time_intensity")
+        by_group = by_group.reindex(index=self.groups, columns=pooled.dropna().index)
+        return countries_plots.time_intensity(by_group.astype(float), pooled.dropna(), model)
+
+    def plot_means(self, models: Sequence[str] | None = None) -> Figure:
+        """The groups' mean θ with 95% intervals, by default for m1 and the preferred levels."""
+        from . import countries_plots
+
+        return countries_plots.means(self.table, self._chosen(models))
+
+    def plot_reliability(self, models: Sequence[str] | None = None) -> Figure:
+        """EAP reliability and average SE by group, for models as in `plot_means`."""
+        from . import countries_plots
+
+        return countries_plots.reliability(self.table, self._chosen(models))
+
+    def plot_correlations(self, models: Sequence[str] | None = None) -> Figure:
+        """The correlation of EAP scores by group, between models as in `plot_means`."""
+        from . import countries_plots
+
+        chosen = sorted(self._chosen(models), key=MODELS.index)
+        if len(chosen) < 2:
+            raise ValueError(f"A correlation takes two models, not only {chosen[0]}.")
+        return countries_plots.correlations(self.correlations, self.groups, chosen)
+
+    def _chosen(self, models: Sequence[str] | None) -> list[str]:
+        if models is None:
+            return [MODELS[0], *(self.preferred.get(f, own[0]) for f, own in FAMILIES.items())]
+        chosen = [models] if isinstance(models, str) else list(dict.fromkeys(models))
+        for model in chosen or [None]:
+            require_choice("model", model, MODELS)
+        return chosen
+
+    def write(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write the tables as CSV and the figures as PNG, and return their paths.
+
+        The folder is created if need be. Files of the same names are replaced.
+        """
+        target, paths = Path(folder).expanduser(), []
+        if target.exists() and not target.is_dir():
+            raise ValueError(f"{folder} is a file; give the name of a folder.")
+        target.mkdir(parents=True, exist_ok=True)
+        for name in (*_TABLES, "scores"):
+            paths.append(target / f"{name}.csv")
+            table = getattr(self, name)
+            write_table(table.reset_index(drop=True) if name == "failures" else table, paths[-1])
+        for name in _FIGURES:
+            paths.append(target / f"{name}.png")
+            with atomic_path(paths[-1]) as temporary:
+                getattr(self, f"plot_{name}")().savefig(temporary, dpi=150)
+        return paths
+
+    def _verdict(self) -> list[str]:
+        by = "BIC" if self.method == "ml" else "LOO"
+        lines = [
+            f"Invariance across {len(self.groups)} groups of {len(self.scores):,} persons, "
+            f"by {by} ({self.method})."
+        ]
+        for family in FAMILIES:
+            if (model := self.preferred.get(family)) is None:
+                lines.append(f"costa_{family}: no group could be fitted at every level.")
+                continue
+            row = self.totals.loc[model]
+            lines.append(
+                f"costa_{family}: {LEVELS[model[3:]]} invariance is preferred in total, and in "
+                f"{row['preferred_in']} of {row['groups']} groups."
+            )
+        if (high := self.table.get("high_pareto_k")) is not None and high.sum():
+            lines.append(
+                f"In {(high > 0).sum()} fits, LOO is unreliable for up to {high.max():.0f} "
+                "persons each: see high_pareto_k in .table."
+            )
+        return lines + self.problems
+
+    def __repr__(self) -> str:
+        lines = [textwrap.fill(line, 100, subsequent_indent="  ") for line in self._verdict()]
+        return "\n".join([*lines, "", self.totals.to_string(float_format="%.1f", na_rep="")])
+
+    def _repr_html_(self) -> str:
+        text = "<br>".join(map(escape, self._verdict()))
+        totals = self.totals.to_html(border=0, float_format="{:.1f}".format, na_rep="")
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{text}</p>{totals}</div>'
