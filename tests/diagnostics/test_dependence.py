@@ -6,7 +6,8 @@ import pytest
 from violations import AFFECTED, fit_ml, generate, name
 
 import thetatau as tt
-from thetatau.diagnostics import dependence
+from thetatau.diagnostics import dependence, judging
+from thetatau.diagnostics.replicates import Replicated
 
 KINDS = ["correlation", "variance", "discrimination"]
 
@@ -67,7 +68,17 @@ def test_flags_allow_for_170_items_with_100_replicates():
     data = generate(4, ["discrimination"], persons=2000, items=170)
     table = dependence(fit_ml(data), seed=1, replicates=100).table
     assert (table.filter(regex="_p$") < 0.05).sum().sum() > 10
-    assert list(table.index[table["flagged"]]) == ["i08"]
+    # One table in twenty has a false flag, as the next test checks. Two are rare.
+    assert table.loc["i08", "flagged"] and table["flagged"].sum() <= 2
+
+
+def test_the_chance_of_any_false_flag_is_the_level_even_for_skewed_statistics():
+    rng, alarms = np.random.default_rng(1), []
+    for _ in range(400):
+        values = rng.gamma(8, size=(101, 510)) + rng.standard_normal((101, 1))
+        judged = judging.judge(Replicated(values[0], values[1:].astype(np.float32), None, 0))
+        alarms.append(judging.family_flags({"all": judged}, 0.05)["all"].any())
+    assert np.mean(alarms) == pytest.approx(0.05, abs=0.03)
 
 
 def test_canada(real_data):

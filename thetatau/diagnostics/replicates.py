@@ -6,20 +6,22 @@ from functools import cached_property
 from typing import NamedTuple, TypedDict
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from .._messages import require_count
+from .._messages import listing, require_count
 from ..inference import Fitted
 from ..inference.runtime import running
 from ..inference.sandwich import sampling_units
 from ..likelihood import Observations
-from ..simulation.generator import draw_population, draw_responses
+from ..simulation.generator import draw_population, draw_responses, population_at
 from . import moments
 
 FEWEST = 10  # persons, below which a statistic is too erratic to judge
 _JACKKNIFE_GROUPS = 100
 _BATCH = 10
+_ROUTED_GAP, _ROUTED_Z = 0.15, 5  # in SDs of θ, and in standard errors
 
 
 class Options(TypedDict, total=False):
@@ -143,6 +145,12 @@ class Subject:
     @property
     def notes(self) -> list[str]:
         notes = self.fit_notes
+        if len(routed := self._routed_items()):
+            notes.append(
+                f"Caution: who took {listing(routed, 4)} depends on ability, as in an adaptive "
+                "test. The replicates cannot follow that, so flags may be false, above all those "
+                "of item_fit, score_pairs and overall_fit."
+            )
         if self._design is not None:
             notes.append("The p-values allow for the sample's clusters.")
         elif self.description.weights is not None:
@@ -151,6 +159,19 @@ class Subject:
                 "clustered sample, read the data with school= or attach its design."
             )
         return notes
+
+    def _routed_items(self) -> pd.Index:
+        """The items whose takers are abler, or less able, than their groups and covariates say."""
+        expected, _ = population_at(self.observations, self.fitted.estimate, np.zeros(2))
+        gap = self.fitted.group("scores")["theta"].values - expected
+        gap -= np.average(gap, weights=self.weights)
+        spread = np.sqrt(np.average(gap**2, weights=self.weights))
+        total, mass, squares = (
+            np.bincount(self.item, values[self.person], self.items)
+            for values in (self.weights * gap, self.weights, self.weights**2)
+        )
+        limit = spread * np.maximum(_ROUTED_GAP * mass, _ROUTED_Z * np.sqrt(squares))
+        return self.names[np.abs(total) > limit]
 
     @cached_property
     def _design(self) -> tuple[Callable[[int], np.ndarray], int, int] | None:

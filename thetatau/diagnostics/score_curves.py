@@ -100,6 +100,8 @@ def _distance(points: judging.Judged) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _verdict(table: pd.DataFrame) -> str:
+    if not table["p"].count():
+        return "No items have enough answers to be judged."
     worst = table.loc[table["flagged"], "rmsd"].sort_values(ascending=False)
     named = [f"{name} (RMSD {rmsd:.3f})" for name, rmsd in worst.items()]
     count = f"{len(worst)} of {table['p'].count()} items flagged"
