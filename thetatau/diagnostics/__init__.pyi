@@ -19,3 +19,4 @@ from .ranking import compare as compare
 from .score_curves import item_fit as item_fit
 from .srmsr import overall_fit as overall_fit
 from .time_shape import time_residuals as time_residuals
+from .sensitivity import prior_sensitivity as prior_sensitivity

@@ -87,7 +87,7 @@ def pointwise_loo(fitted: Fitted, cores: int | None, progress: bool | None) -> n
     tail = min(psis.tail_length(draws, relative_efficiency(fitted)), draws - 1)
     result, step = np.empty((3, len(weights))), max(_SMOOTHED_AT_ONCE // draws, 1)
     with running(cores, progress) as runtime:
-        for persons, block in _log_likelihood_blocks(fitted, runtime):
+        for persons, block in log_likelihood_blocks(fitted, runtime):
             cuts = range(step, block.shape[1], step)
             pieces = zip(np.split(block.T, cuts), np.split(weights[persons], cuts), strict=True)
             parts = runtime.map(
@@ -98,7 +98,7 @@ def pointwise_loo(fitted: Fitted, cores: int | None, progress: bool | None) -> n
     return result
 
 
-def _log_likelihood_blocks(fitted: Fitted, runtime: Runtime) -> Iterator[tuple[slice, np.ndarray]]:
+def log_likelihood_blocks(fitted: Fitted, runtime: Runtime) -> Iterator[tuple[slice, np.ndarray]]:
     """Some persons, and their log-likelihoods as draws by persons. The array is used again."""
     draws, count = fitted.draw_count, fitted.data.n_persons
     if fitted.has("log_likelihood"):
@@ -117,7 +117,7 @@ def _log_likelihood_blocks(fitted: Fitted, runtime: Runtime) -> Iterator[tuple[s
                 found = of.persons(flats[row]).log_likelihood
                 block[row, : len(found)] = found
 
-        list(runtime.batches(f"LOO, persons {first + 1:,} to {stop:,}", evaluate, draws, 50))
+        list(runtime.batches(f"Likelihood, persons {first + 1:,} to {stop:,}", evaluate, draws, 50))
         yield slice(first, stop), block[:, : stop - first]
 
 

@@ -53,10 +53,10 @@ def influence(fitted: Fitted, runtime: Runtime) -> Influence:
     mean, sd = scores["theta"].values, scores["theta_se"].values
     by_person[:, -2:] += _direct_influence(mean, sd, weights)
 
-    values = [*(estimates[name].values.ravel() for name in names), reliability(mean, sd, weights)]
+    values = [estimates[name].values.ravel() for name in names]
     noise = np.linalg.norm(moved[1:] - moved[0], axis=0) / _STEP / np.sqrt(_effective_draws(fitted))
     return Influence(
-        pd.Series(np.concatenate(values), labels),
+        pd.Series(np.append(np.concatenate(values), reliability(mean, sd, weights)), labels),
         pd.DataFrame(by_person, columns=labels),
         pd.Series(noise, labels),
     )

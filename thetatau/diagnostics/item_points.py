@@ -56,7 +56,7 @@ def item_curve(subject: Subject, flat: np.ndarray, item: int, theta: np.ndarray)
     groups = np.flatnonzero(answers)
     curves = [
         expected_share(subject.observations, flat, group * subject.items + item, theta)
-        for group in groups
+        for group in groups.tolist()
     ]
     return np.average(curves, axis=0, weights=answers[groups])
 
@@ -109,7 +109,7 @@ def by_ability(subject: Subject, flats: np.ndarray, rng: np.random.Generator) ->
     weight = sums[0] / len(flats[:_PERSON_DRAWS])
     mass = np.where(weight >= 1, sums[0], np.nan)
     x, expected = sums[2] / mass, np.full(knots.shape, np.nan)
-    for j in np.flatnonzero(np.isfinite(x).any(axis=1)):
+    for j in np.flatnonzero(np.isfinite(x).any(axis=1)).tolist():
         expected[j] = item_curve(subject, subject.fitted.estimate, j, x[j])
     se = np.sqrt((expected * (1 - expected) + 0.01) / np.maximum(weight, 1))
     return Points(x, sums[1] / mass / _score_range(subject), expected, se, weight)

@@ -135,7 +135,7 @@ def _plan(fitted: Fitted, checks: bool, seed: int | None) -> list[tuple[str, str
     def drawing(plot: Callable[..., Figure], **options: Any) -> Builder:
         return lambda part: part.pictures.append(_picture(plot(fit, **options)))
 
-    def checking(check: Callable[..., Check]) -> Builder:
+    def checking(check: Any) -> Builder:
         return lambda part: _check(check(fit, seed=seed), part)
 
     plan: list[tuple[Any, str, str, Builder]] = [
@@ -196,8 +196,9 @@ def _convergence(fitted: Fitted, part: Part) -> None:
         enough = f"at least {convergence.LEAST_ESS}"
         highest, lowest = np.fmax.reduce(found, axis=1), np.fmin.reduce(found, axis=1)
         diverging = fitted.group("sample_stats").get("diverging", np.zeros(0))
+        sizes = fitted.group("posterior").sizes
         rows = {
-            "chains × draws": ("{chain} × {draw:,}".format(**fitted.tree["posterior"].sizes), ""),
+            "chains × draws": (f"{sizes['chain']} × {sizes['draw']:,}", ""),
             "largest R-hat": (f"{highest[0]:.3f}", f"at most {convergence.RHAT_LIMIT}"),
             "smallest bulk effective sample size": (f"{lowest[1]:,.0f}", enough),
             "smallest tail effective sample size": (f"{lowest[2]:,.0f}", enough),
@@ -238,7 +239,7 @@ def _items(fitted: Fitted, part: Part) -> None:
     table = item_table(fitted.tree)
     cells = {}
     for name in table.columns[::2]:
-        values, errors = (table[key].map(_text) for key in (name, f"{name}_se"))
+        values, errors = (_texts(table[key]) for key in (name, f"{name}_se"))
         cells[name] = values.where(errors == "", values + " (" + errors + ")")
     caption = "Estimates (standard errors). A value without an error is fixed"
     part.tables.append(_table(caption, pd.DataFrame(cells), numeric=True))
@@ -261,17 +262,32 @@ def _check(check: Check, part: Part) -> None:
         part.pictures.append(_picture(check.plot()))
 
 
-def _text(value: Any, column: str = "") -> str:
-    if isinstance(value, bool | np.bool_):
-        return "yes" if value else ""
-    if pd.isna(value):
-        return ""
-    if not isinstance(value, float):
-        return str(value)
-    if (column in ("p", "p_value") or column.endswith("_p")) and value < 0.001:
-        return "< 0.001"
-    small = 0 < abs(value) < 0.001
-    return f"{value:{'.1e' if small else ',.1f' if abs(value) >= 100 else '.3f'}}".replace("-", "−")
+def _texts(values: pd.Series) -> pd.Series:
+    """A column as it is shown."""
+    if values.dtype == bool:
+        return values.map({True: "yes", False: ""})
+    if not pd.api.types.is_numeric_dtype(values):
+        return values.astype(object).where(values.notna(), "").map(str)
+    sizes = values.abs().dropna()
+    style = "{:z,.3f}"
+    if (sizes % 1 == 0).all() and (sizes > 1).any():
+        style = "{:,.0f}"
+    elif sizes.median() >= 10:
+        style = "{:,.1f}"
+    is_p = values.name == "p" or str(values.name).endswith("_p")
+    if not is_p and 0 < sizes.median() < 0.005:
+        style = "{:#.3g}"
+
+    def text(value: float) -> str:
+        if pd.isna(value):
+            return ""
+        if is_p and value < 0.001:
+            return "< 0.001"
+        # Coefficients are per unit of their covariates, so one column can hold any size.
+        tiny = 0 < abs(value) < 0.01 and values.name in ("estimate", "se", "lower", "upper")
+        return ("{:#.2g}" if tiny else style).format(value).replace("-", "−")
+
+    return values.astype(object).map(text)
 
 
 def _table(
@@ -290,13 +306,9 @@ def _table(
         right.append(False)
         columns.append([str(label) for label in frame.index.get_level_values(level)])
     for name, values in frame.items():
-        is_number = pd.api.types.is_numeric_dtype(values) and values.dtype != bool
-        if is_number and (values.dropna() % 1 == 0).all() and values.abs().max() > 1:
-            columns.append([f"{value:,.0f}" if pd.notna(value) else "" for value in values])
-        else:
-            columns.append([_text(value, str(name)) for value in values])
+        columns.append(list(_texts(values)))
         header.append(str(name).replace("_", " "))
-        right.append(numeric or is_number)
+        right.append(numeric or values.dtype.kind in "iuf")
     return Table(caption, header, right, [list(row) for row in zip(*columns, strict=True)])
 
 

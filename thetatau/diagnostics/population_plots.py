@@ -90,7 +90,8 @@ def plot_precision(fit: xr.DataTree) -> Figure:
     ):
         mean, sd = found.theta_mean, np.sqrt(found.theta_variance)
         _cloud(axes, mean, sd, colour, faint=0.4)
-        edges = np.linspace(*np.quantile(mean, [0.005, 0.995]), _BINS + 1)[1:-1]
+        low, high = np.quantile(mean, [0.005, 0.995])
+        edges = np.linspace(low, high, _BINS + 1)[1:-1]
         mass, x, y = (
             np.bincount(np.digitize(mean, edges), weights * values) for values in (1, mean, sd)
         )

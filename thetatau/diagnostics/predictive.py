@@ -201,7 +201,11 @@ def _draw(
             variable.values[place] = found[name]
 
     with running() as runtime:
-        list(runtime.map(fill, list(zip(np.ndindex(lead), rng.spawn(np.prod(lead)), strict=True))))
+        list(
+            runtime.map(
+                fill, list(zip(np.ndindex(lead), rng.spawn(lead[0] * lead[1]), strict=True))
+            )
+        )
     return xr.Dataset(variables, {dim: parameters[dim].values for dim in ("chain", "draw")})
 
 

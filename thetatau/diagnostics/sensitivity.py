@@ -1,0 +1,45 @@
+"""ArviZ's prior sensitivity, for any size of fit and with its weights."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..inference import Fitted
+from ..inference.runtime import running
+from .comparison import log_likelihood_blocks
+from .sampling import person_weights
+
+
+def prior_sensitivity(
+    fit: xr.DataTree, *, cores: int | None = None, progress: bool | None = None
+) -> pd.DataFrame:
+    """How far each free parameter's posterior moves when the prior, or the likelihood, is raised
+    to a power near 1 (Kallioinen et al., 2024): the table of `arviz.psense_summary`.
+    """
+    from arviz_stats import psense_summary
+
+    fitted = Fitted(fit)
+    weights, total = person_weights(fitted.description), np.zeros(fitted.draw_count)
+    if fitted.method == "ml":
+        raise ValueError("A maximum-likelihood fit has no priors. Fit with method='nuts'.")
+    with running(cores, progress) as runtime:
+        for persons, block in log_likelihood_blocks(fitted, runtime):
+            total += block @ weights[persons]
+    # A prior's own parameters would always seem sensitive to it.
+    own = [name for name, block in fitted.description.blocks.items() if block.is_hyper]
+    names = [name for name in fitted.group("estimates") if name not in own]
+    posterior, lead = fitted.group("posterior")[names], ("chain", "draw")
+    shape = [posterior.sizes[dim] for dim in lead]
+    groups = {
+        "posterior": posterior,
+        "log_prior": fitted.group("log_prior"),
+        "log_likelihood": xr.Dataset(
+            {"responses": (lead, total.reshape(shape))}, {dim: posterior[dim] for dim in lead}
+        ),
+    }
+    # Fixed parameters have no spread to divide by, and ArviZ still uses a name that xarray dropped.
+    with np.errstate(invalid="ignore"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "DataTree.ds", FutureWarning)
+        return psense_summary(xr.DataTree.from_dict(groups)).dropna()
