@@ -127,21 +127,28 @@ def _school_columns(data: Responses, school: bool | str) -> list[str]:
     return [str(column(persons, name).name) for name in countries + schools] if schools else []
 
 
+def school_codes(data: Responses, school: bool | str = True) -> np.ndarray | None:
+    """A number for each person's school, −1 where it is missing; None without schools."""
+    names = _school_columns(data, school)
+    if not names:
+        return None
+    codes = np.column_stack([level_codes(column(data.persons, name))[0] for name in names])
+    return np.where(codes[:, -1] < 0, -1, np.unique(codes, axis=0, return_inverse=True)[1])
+
+
 def _with_school_mean(
     data: Responses, school: bool | str, weights: np.ndarray, required: bool
 ) -> tuple[pd.DataFrame, list[str]]:
-    persons, names = data.persons, _school_columns(data, school)
-    if not names:
+    persons, schools = data.persons, school_codes(data, school)
+    if schools is None:
         advice = "Name the school column with school= when reading the data."
         if required:
             raise ValueError(f"{SCHOOL_MEAN} needs each student's school. {advice}")
         return persons, [f"No school term: the data have no schools. {advice}"]
-    codes = np.column_stack([level_codes(column(persons, name))[0] for name in names])
-    schools = np.where(codes[:, -1] < 0, -1, np.unique(codes, axis=0, return_inverse=True)[1])
     sizes = np.bincount(schools[schools >= 0])
     note = (
         f"{SCHOOL_MEAN} is the schoolmates' mean score, in {np.count_nonzero(sizes):,} schools "
-        f"({listing(names)})."
+        f"({listing(_school_columns(data, school))})."
     )
     if alone := (sizes == 1).sum() + (schools < 0).sum():
         note += f" It is the overall mean for {alone:,} without a schoolmate."

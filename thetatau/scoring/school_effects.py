@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..data.covariates import SCHOOL_MEAN
+from ..data.covariates import SCHOOL_MEAN, school_codes
 from ..likelihood import MarginalLikelihood, Persons, parameter_count, unpack
 from ..likelihood.layout import (
     ABILITY_MEAN,
@@ -42,7 +42,7 @@ class Schools:
 def schools_to_draw(description: Description) -> Schools | None:
     """The data's schools or else the design's clusters, unless the model already has them."""
     data = description.data
-    codes = None if data.schools is None else data.schools.codes.astype(np.int64)
+    codes = school_codes(data)
     if codes is None and data.design is not None:
         codes = data.design.clusters
     if codes is None or SCHOOL_MEAN in description.covariates.names:
