@@ -8,9 +8,11 @@ import pandas as pd
 
 from .._messages import listing, require_choice, unknown
 from ..data import Responses
+from ..data.background import Conditioning
 from ..data.covariates import covariates_for
 from ..priors import AnyPrior, resolve
 from .anchors import ITEM_PARAMETERS, Anchor, read_anchor
+from .component_priors import with_component_priors
 from .description import Description
 from .specification import RELEASED, Specification
 
@@ -101,6 +103,8 @@ def describe(name: str, data: Responses, **options: Unpack[Structure]) -> Descri
     )
     description = Description(data, specification, covariates_for(data, covariates))
     description.check()
+    if isinstance(covariates, Conditioning):
+        return with_component_priors(description, given.get("priors") or ())
     return description
 
 
