@@ -160,8 +160,8 @@ def _add_population(
 
 def _add_persons(description: Description, tensors: Tensors) -> tuple[Any, Any]:
     z = description.observations.covariates
-    group = 0 if description.groups is None else description.group
-    population = {name: tensor[group] for name, tensor in tensors.population.items()}
+    group = 0 if description.groups is None else pt.constant(description.group)
+    population = {name: pt.as_tensor(value)[group] for name, value in tensors.population.items()}
     predicted = {
         name: pt.dot(z, tensor) if name in description.blocks else 0.0
         for name, tensor in tensors.coefficients.items()

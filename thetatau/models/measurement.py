@@ -25,13 +25,15 @@ def add_responses(
     )
     model = pm.modelcontext(None)
     timed, scored = ~np.isnan(observations.log_time), observations.category >= 0
-    person, item = observations.person[scored], observations.item[scored]
+    item = observations.item[scored]
+    # Indices are made constants first: PyTensor inspects a NumPy index entry by entry.
+    of_person, of_item = pt.constant(observations.person[scored]), pt.constant(item)
     model.add_coord("score_cell", length=len(item))
-    location, scale = items["discrimination"][item] * theta[person], pt.constant(1.0)
+    location, scale = items["discrimination"][of_item] * theta[of_person], pt.constant(1.0)
 
     if spec.times:
-        who, what = observations.person[timed], observations.item[timed]
-        model.add_coord("time_cell", length=len(what))
+        who, what = pt.constant(observations.person[timed]), pt.constant(observations.item[timed])
+        model.add_coord("time_cell", length=int(timed.sum()))
         mean = items["time_intensity"][what] - items["time_discrimination"][what] * tau[who]
         if "cross_loading" in blocks:
             mean = mean + items["cross_loading"][what] * theta[who]
@@ -40,15 +42,16 @@ def add_responses(
         log_time = pm.Normal("log_time", mean, sd, observed=observed, dims="time_cell")
         if "residual_correlation" in blocks:
             # A score without a time borrows a neighbour's residual, at a correlation of 0.
-            residual = ((log_time - mean) / sd)[np.maximum(np.cumsum(timed) - 1, 0)[scored]]
-            pi = items["residual_correlation"][item] * timed[scored]
+            own_time = pt.constant(np.maximum(np.cumsum(timed, dtype=np.int32) - 1, 0)[scored])
+            residual = ((log_time - mean) / sd)[own_time]
+            pi = items["residual_correlation"][of_item] * timed[scored]
             location, scale = location + pi * residual, pt.sqrt(1 - pi**2)
 
     start, category = observations.threshold_start, observations.category[scored]
     steps = np.arange(np.diff(start).max())
     exists = steps < np.diff(start)[item, None]
     position = np.where(exists, start[item, None] + steps, start[item, None])
-    b = thresholds[position]
+    b = thresholds[pt.constant(position.astype(np.int32))]
     if spec.augmented:
         _add_latent_response(spec.link, location, scale, b, exists, category)
         return
@@ -61,7 +64,7 @@ def add_responses(
         step_logits = location[:, None] * observations.score_step[position] + b
         logits = pt.where(stepwise, step_logits, logits)
     if "guessing" in blocks:
-        guess = items["guessing"][item][:, None]
+        guess = items["guessing"][of_item][:, None]
         right = pt.log(guess + (1 - guess) * pt.sigmoid(logits))
         logits = right - pt.log1p(-guess) + pt.softplus(logits)
     if len(steps) == 1:
@@ -96,8 +99,8 @@ def _add_latent_response(
     link: str, location: Any, scale: Any, b: Any, exists: np.ndarray, category: np.ndarray
 ) -> None:
     """x* given the time, and the score as the number of thresholds that it passes."""
-    cell, last = np.arange(len(category)), exists.shape[1] - 1
-    passed, failed = -b[cell, np.maximum(category - 1, 0)], -b[cell, np.minimum(category, last)]
+    cell, last = pt.arange(len(category)), exists.shape[1] - 1
+    passed, failed = -b[cell, pt.maximum(category - 1, 0)], -b[cell, pt.minimum(category, last)]
     lower = pt.where(category > 0, passed, failed - _FAR)
     upper = pt.where(category < exists.sum(axis=1), failed, passed + _FAR)
     family = pm.Normal if link == "probit" else pm.Logistic
