@@ -15,6 +15,9 @@ from ..survey.plausible import PLAUSIBLE_NAME
 MAX_CONTRASTS = 6_000
 # Text with more values than this is taken for free text, unless it is asked for by name.
 MAX_SWEPT_LEVELS = 100
+# Standardised, a rarer answer would get a component to itself, whose effect is unbounded if its
+# few students got everything wrong.
+MIN_STUDENTS = 10
 NOT_BACKGROUND = {
     "IDs": re.compile(
         r"(\w+[_.])?ID|ID[_.]\w+|ID(STUD|SCHOOL|CLASS|BOOK|CNTRY|GRADER?|POP|TEACH|LINK|STRAT[EI])"
@@ -131,8 +134,14 @@ def principal_components(
 ) -> tuple[list[Column], list[str]]:
     """Reduce the weighted correlations of the contrasts. Components have mean 0 and SD 1."""
     contrasts = _contrasts(persons, names, recipe.max_levels, weights)
+    varied = len(contrasts)
+    contrasts = [each for each in contrasts if not _is_rare(each[weights > 0])]
+    rare = varied - len(contrasts)
+    notes = [f"Left out for setting apart fewer than {MIN_STUDENTS} students: {rare:,} contrasts."]
+    notes *= bool(rare)
     if not contrasts:
-        return [], ["No background variable varies, so there are no components."] * bool(names)
+        none = ["No background variable varies, so there are no components."] * bool(names)
+        return [], none + notes
     shares = weights / weights.sum()
     means = np.array([shares @ each for each in contrasts])
     covariance = np.zeros((len(contrasts), len(contrasts)))
@@ -159,7 +168,11 @@ def principal_components(
     note += (
         f" ({wanted:,} would reach {recipe.variance:.0%}, past the cap)." if count < wanted else "."
     )
-    return [Column(f"PC{k}", score, False) for k, score in enumerate(scores, 1)], [note]
+    return [Column(f"PC{k}", score, False) for k, score in enumerate(scores, 1)], [note, *notes]
+
+
+def _is_rare(values: np.ndarray) -> bool:
+    return np.count_nonzero(values != np.median(values.astype(float))) < MIN_STUDENTS
 
 
 def _contrasts(

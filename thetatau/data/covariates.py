@@ -51,11 +51,15 @@ def covariates_for(data: Responses, covariates: Specification) -> Covariates:
     """Code a formula, a list of columns or a `Conditioning` for these data. None gives no columns.
 
     A formula may use `school_mean`, the schoolmates' mean score. A `Conditioning` adds that
-    term where the data have schools, and keeps the data's groups.
+    term where the data have schools, and keeps the data's groups. Columns are chosen by the
+    persons who have weight and scores.
     """
     persons = data.persons
     notes: list[str] = []
-    weights = _weights(persons, data.weights)
+    sampling = _weights(persons, data.weights)
+    # A column that varies only among persons without scores has an effect that nothing bounds.
+    scored = np.bincount(data.cells.person[data.cells.has_score], minlength=len(persons)) > 0
+    weights = sampling * scored if sampling @ scored else sampling
     if not isinstance(covariates, Conditioning):
         text = (
             covariates if isinstance(covariates, str) else " ".join(map(str, _listed(covariates)))
@@ -80,7 +84,7 @@ def covariates_for(data: Responses, covariates: Specification) -> Covariates:
         always += as_factor(SCHOOL_MEAN, persons[SCHOOL_MEAN]).columns(weights, full=False)
     # A variable asked for by name is used whatever its role.
     used = {str(name) for name in roles - {None}} if covariates.variables is None else set()
-    return _conditioned(persons, covariates, weights, always, used, notes)
+    return _conditioned(persons, covariates, weights, sampling, always, used, notes)
 
 
 def design_matrix(
@@ -94,7 +98,7 @@ def design_matrix(
     """
     weights = _weights(persons, weights)
     if isinstance(covariates, Conditioning):
-        return _conditioned(persons, covariates, weights, [], set(), [])
+        return _conditioned(persons, covariates, weights, weights, [], set(), [])
     terms = evaluate(covariates if isinstance(covariates, str) else _listed(covariates), persons)
     return _without_aliases(terms.columns(weights), _missing_notes(terms), weights)
 
@@ -160,6 +164,7 @@ def _conditioned(
     persons: pd.DataFrame,
     recipe: Conditioning,
     weights: np.ndarray,
+    sampling: np.ndarray,
     always: list[Column],
     used: set[str],
     notes: list[str],
@@ -168,7 +173,7 @@ def _conditioned(
     kept = terms.columns(weights)
     taken = {each.name for each in kept}
     kept += [each for each in always if each.name not in taken]
-    names, passed_over = background_variables(persons, recipe, used | terms.variables, weights)
+    names, passed_over = background_variables(persons, recipe, used | terms.variables, sampling)
     components, reduction = principal_components(persons, names, recipe, weights)
     if clash := taken & {each.name for each in components}:
         raise ValueError(f"{listing(sorted(clash))} would name a component too; rename it.")
