@@ -83,7 +83,11 @@ class Prior:
         return support(self)
 
     def __repr__(self) -> str:
-        return f"{self.family}({', '.join(f'{key}={value}' for key, value in self.arguments)})"
+        def shown(value: Value) -> str:
+            many = isinstance(value, tuple) and len(value) > 6
+            return f"{np.min(value):.3g} to {np.max(value):.3g}" if many else str(value)
+
+        return f"{self.family}({', '.join(f'{k}={shown(v)}' for k, v in self.arguments)})"
 
 
 @dataclass(frozen=True)
