@@ -1,0 +1,157 @@
+"""Coverage of 95% intervals under clustered, informative sampling.
+
+python benchmarks/survey_coverage.py [--replications 400] [--items 15] [--workers 1]
+
+The samples come from this file's own generator, not from the package's.
+"""
+
+import argparse
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import thetatau as tt
+from thetatau.analyses.workers import default_executor
+
+EFFECTS = pd.Series({"girl": 0.2, "private": 0.4, "ses": 0.3})  # also the gaps: no two correlate
+FORMULA = "girl + private + ses"
+PRIVATE, ICC, SPEED_EFFECT, SLOWER = 0.4, 0.3, -0.35, 1.3
+
+
+def draw_sample(rng, schools=100, students=20, items=15, slower=1.0):
+    """θ has variance 1 and intraclass correlation 0.3 in the population.
+
+    Abler private schools and abler girls are likelier to be sampled. Selecting from a normal
+    population in proportion to exp(λx) moves its mean to λ, and the weights undo that.
+    """
+    school, count = np.repeat(np.arange(schools), students), schools * students
+    persons = pd.DataFrame(
+        {
+            "school": school,
+            "girl": 1 * (rng.random(count) < 0.5),
+            "private": 1 * (rng.random(schools) < PRIVATE)[school],
+            "ses": rng.standard_normal(count),
+            "slow": 1 * (rng.random(count) < 0.5),
+        }
+    )
+    between, within = rng.standard_normal((2, schools))[:, school], rng.standard_normal((2, count))
+    persons["weight"] = 1.0
+    for scores, tilt in (between, 0.5 * persons["private"]), (within, 0.3 * persons["girl"]):
+        scores[0] += tilt
+        persons["weight"] *= np.exp(tilt**2 / 2 - tilt * scores[0])
+    explained = EFFECTS**2 * [0.25, PRIVATE * (1 - PRIVATE), 1]
+    left = 1 - explained.sum()
+    share = (ICC - explained["private"]) / left
+    residual, other = np.sqrt(share) * between + np.sqrt(1 - share) * within
+    theta = (persons[EFFECTS.index] - [0.5, PRIVATE, 0]).to_numpy() @ EFFECTS + left**0.5 * residual
+    correlation = SPEED_EFFECT / left**0.5
+    tau = correlation * residual + np.sqrt(1 - correlation**2) * other
+
+    slope, intercept = np.resize([0.6, 0.8, 1.0], items), np.linspace(-1, 1, items)
+    scores = slope * theta[:, None] + intercept + rng.standard_normal((count, items)) > 0
+    log_times = 4 - 0.3 * tau[:, None] + 0.45 * rng.standard_normal((count, items))
+    times = np.exp(log_times) * slower ** persons[["slow"]].to_numpy()
+    return 1 * scores, times, persons
+
+
+def fitted(model, data, rng, **options):
+    return tt.fit(tt.models.describe(model, data, **options), "ml", draws=20, cores=1, seed=rng)
+
+
+def gaps(fit, design, rng, names=("girl", "private"), **options):
+    values = tt.plausible_values(fit, seed=rng, **options)
+    return {
+        f"gap: {name}": tt.survey.difference(values, design, name).iloc[0].to_dict()
+        | {"true": EFFECTS.get(name, 0.0)}
+        for name in names
+    }
+
+
+def coefficients(fit, names=EFFECTS.index):
+    table = tt.summary(fit)
+    rows = {f"Γ: {name}": (f"coefficient[{name}]", EFFECTS[name]) for name in names}
+    if len(names) == len(EFFECTS):
+        rows["ω"] = ("speed_effect", SPEED_EFFECT)
+    return {key: table.loc[row].to_dict() | {"true": true} for key, (row, true) in rows.items()}
+
+
+def clustered(rng, **sizes):
+    scores, times, persons = draw_sample(rng, **sizes)
+    design = tt.survey.strata_and_clusters(persons, "weight", cluster="school")
+    data = tt.from_arrays(scores, times, persons=persons, weight="weight", school="school")
+    formula = fitted("m4", data, rng, covariates=FORMULA)
+    conditioned = fitted("m4", data, rng, covariates=tt.conditioning(["slow"], keep=FORMULA))
+    plain = persons.drop(columns=["weight", "school"])
+    unweighted = fitted("m4", tt.from_arrays(scores, times, persons=plain), rng, covariates=FORMULA)
+    return {
+        "formula": gaps(formula, design, rng) | coefficients(formula),
+        "conditioning": gaps(conditioned, design, rng) | coefficients(conditioned, ["girl", "ses"]),
+        "formula, school=False": gaps(formula, design, rng, ["private"], school=False),
+        "no covariates": gaps(fitted("m3", data, rng), design, rng, ["private"]),
+        "unweighted": gaps(unweighted, tt.survey.strata_and_clusters(plain), rng)
+        | coefficients(unweighted),
+    }
+
+
+def slower_group(rng, **sizes):
+    """Half the students take 30% longer over every item, at equal ability."""
+    scores, times, persons = draw_sample(rng, slower=SLOWER, **sizes)
+    data = tt.from_arrays(scores, times, persons=persons, weight="weight", school="school")
+    design = tt.survey.strata_and_clusters(persons, "weight", cluster="school")
+    found = tt.group_scores(data, "slow", method="ml", seed=rng, cores=1)
+    table = found.gaps.iloc[0]
+    rows = {
+        f"gap {name}": {key: table[f"{name}_{key}"] for key in ("se", "lower", "upper")}
+        | {"estimate": table[name], "true": 0.0}
+        for name in ("with_times", "shift")
+    }
+    return {
+        "slower, group_scores": rows,
+        "slower, a covariate of θ": gaps(
+            fitted("m4", data, rng, covariates="slow"), design, rng, ["slow"]
+        ),
+        "slower, not a covariate": gaps(fitted("m4", data, rng), design, rng, ["slow"]),
+    }
+
+
+def replicate(study, seed, **sizes):
+    with warnings.catch_warnings(action="ignore", category=tt.ConvergenceWarning):
+        routes = study(np.random.default_rng(seed), **sizes)
+    return [
+        {"route": route, "quantity": quantity, **row}
+        for route, rows in routes.items()
+        for quantity, row in rows.items()
+    ]
+
+
+def tabulate(results):
+    rows = pd.DataFrame([row for rows in results for row in rows])
+    rows["error"] = rows["estimate"] - rows["true"]
+    rows["covered"] = rows["true"].between(rows["lower"], rows["upper"])
+    return rows.groupby(["route", "quantity"], sort=False).agg(
+        bias=("error", "mean"),
+        sd=("error", "std"),
+        se=("se", lambda se: np.sqrt((se**2).mean())),
+        coverage=("covered", "mean"),
+    )
+
+
+def main():
+    studies = {"clustered": clustered, "slower": slower_group}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replications", type=int, default=400)
+    parser.add_argument("--items", type=int, default=15)
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--study", choices=studies, nargs="+", default=list(studies))
+    arguments = parser.parse_args()
+    with default_executor(arguments.workers) as executor:
+        for name in arguments.study:
+            task = partial(replicate, studies[name], items=arguments.items)
+            table = tabulate(executor.map(task, range(arguments.replications)))
+            print(table.round(3).to_string(), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,166 @@
+"""Group means and gaps: with and without times, between schools, and beside official figures."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import thetatau as tt
+from thetatau.analyses.mean_influence import mean_deviations
+from thetatau.inference import Fitted
+from thetatau.inference.runtime import running
+from thetatau.models import describe
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+STUDY = runpy.run_path(str(BENCHMARKS / "survey_coverage.py"))
+QUICK = {"method": "ml", "seed": 1, "cores": 1}
+
+
+def fit(model, data, **options):
+    return tt.fit(describe(model, data, **options), draws=20, **QUICK)
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    scores, times, persons = STUDY["draw_sample"](rng, items=8, slower=1.3)
+    return tt.from_arrays(scores, times, persons=persons, weight="weight", school="school")
+
+
+def test_a_slower_group_gains_nothing_when_it_is_a_covariate(data):
+    found = tt.group_scores(data, "slow", **QUICK)
+    gap = found.gaps.loc[1]
+    assert gap["with_times_lower"] < 0 < gap["with_times_upper"]
+    assert abs(gap["shift"]) < 0.03
+    assert gap["shift_se"] < gap["with_times_se"] / 3
+    assert gap["time_ratio"] == pytest.approx(1.3, abs=0.06)
+    assert found.flagged.empty
+    expected = tt.survey.mean(found.values["with_times"], found.design, "slow")
+    np.testing.assert_allclose(found.means[["with_times", "with_times_se"]], expected.iloc[:, :2])
+
+
+def test_its_gain_is_flagged_when_it_is_not(data):
+    found = tt.group_scores(fit("m4", data), "slow", scale=(500, 100), seed=1)
+    assert found.gaps.loc[1, "flagged"]
+    assert found.gaps.loc[1, "shift"] > 4
+    assert "the gap of 1 to 0 by +" in found.verdict
+    assert "Add slow to the covariates" in found.advice
+    overall = tt.survey.mean(found.values["without_times"], found.design)
+    assert overall["estimate"].item() == pytest.approx(500)
+
+
+@pytest.mark.parametrize("covariates", [None, "slow + private"])
+def test_the_deviations_of_means_are_those_of_refits(data, covariates):
+    persons = data.persons.assign(unit=lambda table: table["school"] % 5)
+    members = np.eye(2)[persons["slow"]].T
+
+    def shares(weight):
+        return members * weight.to_numpy() / (members @ weight)[:, None]
+
+    def means(weight):
+        refit = fit("m4", data.with_persons(weight.rename("weight")), covariates=covariates)
+        return shares(weight) @ tt.scores(refit)["theta"]
+
+    weight, full = persons["weight"], fit("m4", data, covariates=covariates)
+    design = tt.survey.strata_and_clusters(persons, "weight", cluster="unit")
+    with running(1) as runtime:
+        found = mean_deviations(Fitted(full), design, sparse.csr_array(shares(weight)), runtime)
+    moved = [means(weight * (1 + 0.02 * (persons["unit"] == unit))) for unit in range(5)]
+    expected = (np.array(moved) - means(weight)) / 0.02 * np.sqrt(5 / 4)
+    np.testing.assert_allclose(found, expected, atol=0.03 * np.abs(expected).max())
+
+
+def test_it_needs_no_design_and_keeps_odd_and_missing_labels(data):
+    labels = np.array(["<b>a</b>", "$x$", None])[np.arange(600) % 3]
+    persons = pd.DataFrame({"home language": labels, "ses": data.persons["ses"][:600]})
+    plain = tt.from_arrays(data.scores[:600], data.times[:600], persons=persons)
+    found = tt.group_scores(
+        plain, "home language", reference="<b>a</b>", covariates=["ses"], model="m5", **QUICK
+    )
+    assert found.means["n"].tolist() == [200, 200, 200]
+    assert found.means["with_times_se"].to_numpy() == pytest.approx(200**-0.5, rel=0.35)
+    assert found.gaps.index[0] == "$x$"
+    assert "<b>a</b>" not in found._repr_html_()
+    figure = found.plot()
+    figure.draw_without_rendering()
+    assert [tick.get_text() for tick in figure.axes[2].get_yticklabels()] == ["$x$", "missing"]
+
+
+def test_the_default_is_nuts_and_conditioning_keeps_the_group(data):
+    recipe = tt.conditioning(["ses", "slow"])
+    found = tt.group_scores(data.select(data.persons["school"] < 25), "girl", covariates=recipe)
+    for fitted in found.fits.values():
+        assert fitted.attrs["method"] == "nuts"
+        assert {"girl[1]", "school_mean", "PC1"} <= set(fitted["estimates"]["covariate"].values)
+    assert np.isfinite(found.table["shift_se"]).all()
+
+
+def test_countries_with_their_own_populations(data):
+    persons = data.persons.drop(columns="weight")
+    countries = tt.from_arrays(data.scores, data.times, persons=persons, group="slow")
+    options = {"anchor": fit("costa_m2", countries), "invariance": "weak", "model": "costa_m2"}
+    found = tt.group_scores(countries, "slow", **options, **QUICK)
+    assert abs(found.gaps.loc[1, "shift"]) < 0.03
+    assert not any("understate" in note for note in found.notes)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"by": "ses"}, "ses makes 2,000"),
+        ({"by": "gril"}, "girl"),
+        ({"by": ["girl", "slow"]}, "one column"),
+        ({"by": "girl", "reference": 5}, "no level 5"),
+        ({"by": "girl", "model": "m3"}, "no times to leave out"),
+        ({"by": "girl", "scale": 500}, "mean and SD"),
+        ({"by": "girl", "n": 1}, "at least 2"),
+    ],
+)
+def test_bad_arguments_are_refused(data, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        tt.group_scores(data, **arguments)
+
+
+@pytest.mark.parametrize("model", ["m1", "m2", "m3"])
+def test_plausible_values_keep_the_variance_between_schools(model):
+    sample = tt.simulation.Clustered(schools=150, icc=0.3, school_selection=0)
+    data = tt.simulate(model, persons=3000, items=8, sample=sample, seed=1)
+    fitted = fit(model, data)
+
+    def between(values):
+        values = pd.DataFrame(values, data.persons.index)
+        return (values.groupby(data.persons["school"]).mean().var() / values.var()).mean()
+
+    for name in {"theta", "tau"} & set(data.truth):
+        drawn = tt.plausible_values(fitted, seed=1, variable=name)
+        assert between(drawn) == pytest.approx(between(data.truth[name].values), abs=0.03)
+        assert drawn.var().mean() == pytest.approx(1, abs=0.05)
+    independent = tt.plausible_values(fitted, seed=1, school=False)
+    assert between(independent) < between(data.truth["theta"].values) - 0.08
+
+
+def test_intervals_cover_under_informative_sampling_and_unweighted_ones_do_not():
+    """A small version of the benchmark, so each route's intervals are counted together."""
+    sizes = {"schools": 60, "students": 12, "items": 8}
+    table = STUDY["tabulate"](STUDY["replicate"](STUDY["clustered"], s, **sizes) for s in range(20))
+    coverage = table.groupby("route")["coverage"].mean()
+    assert coverage[["formula", "conditioning"]].min() > 0.88
+    assert coverage["unweighted"] < 0.7
+    assert table.loc[("unweighted", "gap: girl"), "bias"] > 0.15
+
+
+@pytest.mark.filterwarnings("error::thetatau.ConvergenceWarning")
+@pytest.mark.parametrize("conditioned", [False, True])
+def test_new_zealand_agrees_with_the_official_values(real_data, conditioned):
+    """The files have a flag that marks one student, who must not get a component."""
+    benchmark = runpy.run_path(str(BENCHMARKS / "new_zealand.py"))
+    data = benchmark["read"](real_data / "timss2023_nz")
+    formula = benchmark["FORMULA"]
+    model, covariates = ("m3", tt.conditioning(keep=formula)) if conditioned else ("m5", formula)
+    table = benchmark["beside_official"](fit(model, data, covariates=covariates), data)
+    assert table["difference"].abs().max() < 4
+    # Single SEs are noisy on both sides, with five or ten values to pool.
+    assert (table["se"] / table["se_official"]).mean() == pytest.approx(1, abs=0.2)

@@ -1,0 +1,57 @@
+"""The plot of `group_scores`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .._style import BLUE, GREY, VERMILION, styled
+
+
+@styled()
+def plot_side_by_side(table: pd.DataFrame, name_of: Callable[[Any], str]) -> Figure:
+    """Means above and gaps below: both sides on the left, and the shift on the right."""
+    parts = {kind: table.xs(kind) for kind in ("mean", "gap")}
+    heights = [len(part) + 1 for part in parts.values()]
+    figure, axes = plt.subplots(
+        2, 2, figsize=(8, 1.8 + 0.3 * sum(heights)), sharey="row", height_ratios=heights
+    )
+    for (kind, part), (left, right) in zip(parts.items(), axes, strict=True):
+        rows = np.arange(len(part))
+        _intervals(left, part, "without_times", rows - 0.16, color=GREY, label="without times")
+        _intervals(left, part, "with_times", rows + 0.16, color=BLUE, label="with times")
+        flagged = part["flagged"].to_numpy()
+        _intervals(right, part[~flagged], "shift", rows[~flagged], color="black")
+        if flagged.any():
+            style = {"color": VERMILION, "marker": "D", "label": "flagged shift"}
+            _intervals(right, part[flagged], "shift", rows[flagged], **style)
+        for panel in [right, left] if kind == "gap" else [right]:
+            panel.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+        for row, ratio in enumerate(part["time_ratio"]):
+            if np.isfinite(ratio):
+                text = f"{ratio - 1:+.0%} time".replace("-", "−")
+                right.text(1.02, row, text, va="center", transform=right.get_yaxis_transform())
+        left.set_yticks(rows, [name_of(label) for label in part.index])
+        left.set(ylim=(len(part) - 0.4, -0.6), ylabel=str(part.index.name))
+        reference = parts["mean"].index.difference(parts["gap"].index)
+        title = "Mean" if kind == "mean" else f"Gap to {name_of(reference[0])}"
+        left.set_xlabel(f"{title}, with 95% interval")
+        right.set_xlabel(f"Shift of the {kind}: with times less without")
+    entries = {
+        label: handle
+        for panel in axes.flat
+        for handle, label in zip(*panel.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries, loc="outside upper center", ncols=3)
+    plt.close(figure)  # or Jupyter shows it twice
+    return figure
+
+
+def _intervals(panel: Axes, part: pd.DataFrame, name: str, rows: np.ndarray, **style: str) -> None:
+    margin = part[f"{name}_upper"] - part[name]
+    options: dict[str, Any] = {"marker": "o", "markersize": 4, "linestyle": "none", **style}
+    panel.errorbar(part[name], rows, xerr=margin, **options)

@@ -1,0 +1,353 @@
+"""Group means and gaps with and without the times, so that no group gains or loses unnoticed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse, special
+
+from .. import survey
+from .._messages import listing, require_count
+from ..data import Responses
+from ..data.background import Conditioning
+from ..data.pace import excess_log_time
+from ..diagnostics.check import Check
+from ..diagnostics.sampling import person_weights
+from ..inference import Fitted
+from ..inference import fit as run_fit
+from ..inference.runtime import running
+from ..models import NAMED_MODELS, Description, describe
+from ..models.describing import Structure
+from ..scoring import plausible_values
+from ..survey import Design
+from ..survey.columns import column, level_name
+from ..survey.domains import domains, grouping
+from .mean_influence import mean_deviations
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SIDES = ("without_times", "with_times")
+# A shift of fewer SDs than this, one point on a 500/100 scale, is not worth a flag.
+LEAST_SHIFT = 0.01
+MOST_GROUPS = 200
+_ACCURACY = ("discrimination", "intercept", "guessing")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GroupScores(Check):
+    """`table` has every mean and gap. `fits` and `values` are keyed like its first columns."""
+
+    fits: dict[str, xr.DataTree]
+    values: dict[str, pd.DataFrame]
+    design: Design
+
+    @property
+    def means(self) -> pd.DataFrame:
+        return self.table.xs("mean")
+
+    @property
+    def gaps(self) -> pd.DataFrame:
+        """Each group's mean less the reference group's."""
+        return self.table.xs("gap")
+
+    def __repr__(self) -> str:
+        shown = _brief(self.table).to_string(float_format="{:.3f}".format)
+        return f"{super().__repr__()}\n{shown}"
+
+
+def group_scores(
+    data: Responses | xr.DataTree,
+    by: str,
+    *,
+    reference: Any = None,
+    scale: tuple[float, float] | pd.DataFrame | None = None,
+    design: Design | None = None,
+    model: str | None = None,
+    method: str | None = None,
+    n: int = 20,
+    seed: int | np.random.Generator | None = None,
+    cores: int | None = None,
+    progress: bool | None = None,
+    **options: Unpack[Structure],
+) -> GroupScores:
+    """Set each group's mean, and its gap to `reference`, with and without times side by side.
+
+    data
+        Data, to which `model` ("m4") is fitted by `method` ("nuts") with the factory's `options`.
+        `by` joins the covariates, of speed too unless `speed_covariates=False`. Or a fit with
+        times, which is judged as it stands. The same model is then fitted to the scores alone.
+    by, reference
+        A column of the persons, and the level to compare with: by default the first.
+    scale
+        A mean and SD such as (500, 100), or official plausible values to link to. The line is
+        set by the values without times, and serves both sides.
+    design
+        By default the data's; failing that, their weights and schools, if they have any.
+    n
+        The number of plausible values on each side.
+    """
+    require_count("n", n, 2)
+    if not (scale is None or isinstance(scale, pd.DataFrame) or np.shape(scale) == (2,)):
+        raise ValueError("scale is a mean and SD, such as (500, 100), or a table of values.")
+    fits: dict[str, xr.DataTree] = {}
+    if isinstance(data, Responses):
+        data = data if design is None else data.with_design(design)
+        timed, method = _conditioned_on(data, by, model or "m4", options), method or "nuts"
+    else:
+        given = Fitted(data)
+        if settled := [*options, *["model"] * bool(model), *["method"] * bool(method)]:
+            raise ValueError(f"A fit settles {listing(settled)} itself. Pass the data instead.")
+        timed, method, fits["with_times"] = given.description, given.method, data
+    if not timed.specification.times:
+        raise ValueError(
+            f"{timed.specification.name} has no times to leave out. Use a model with times, such "
+            "as m4. For means alone, use survey.mean on the plausible values."
+        )
+    design = _design_of(timed.data if design is None else timed.data.with_design(design))
+    labels, shares = _groups(design, by)
+    base = _position(labels, reference, by)
+
+    rng, described = np.random.default_rng(seed), (_scores_alone(timed), timed)
+    for side, description in zip(SIDES, described, strict=True):
+        if side not in fits:
+            fits[side] = run_fit(description, method, cores=cores, seed=rng, progress=progress)
+    values = {side: plausible_values(fits[side], n, seed=rng) for side in SIDES}
+    slope, intercept = _line(values["without_times"], scale, design)
+    values = {side: slope * draws + intercept for side, draws in values.items()}
+
+    # Rows that turn the groups' means into the table's means and gaps.
+    identity = np.eye(len(labels))
+    contrasts = np.vstack([identity, np.delete(identity - identity[base], base, axis=0)])
+    with running(cores, progress) as runtime:
+        first, second = (mean_deviations(Fitted(fits[s]), design, shares, runtime) for s in SIDES)
+    variance = ((slope * (second - first) @ contrasts.T) ** 2).sum(axis=0)
+    for draws in values.values():
+        variance += (contrasts @ (shares @ draws.to_numpy())).var(axis=1, ddof=1) / n
+    table = _side_by_side(values, design, by, labels[base])
+    spread = float(survey.sd(values["without_times"], design)["estimate"].iloc[0])
+    table = _with_shifts(table, np.sqrt(variance), design.df, LEAST_SHIFT * spread)
+    table.insert(table.shape[1] - 1, "time_ratio", np.exp(contrasts @ _log_pace(timed, shares)))
+
+    conditioned = _in_covariates(timed, shares)
+    return GroupScores(
+        name=f"Group scores by {by}",
+        verdict=_verdict(table, labels[base], spread),
+        advice=_advice(table, by, conditioned, timed),
+        table=table,
+        overall=_brief(table),
+        notes=_notes(fits, design, by, conditioned),
+        plotter=_plot,
+        fits={side: fits[side] for side in SIDES},
+        values=values,
+        design=design,
+    )
+
+
+def _conditioned_on(data: Responses, by: str, model: str, options: Structure) -> Description:
+    _groups(_design_of(data), by)  # refuses a bad variable before it becomes a covariate
+    name = str(column(data.persons, by).name)
+    if options.get("invariance"):
+        return describe(model, data, **options)
+    term, given = f"C({_quoted(name)})", options.get("covariates")
+
+    def extended(formula: str | Sequence[str] | None) -> str:
+        terms = [formula] if isinstance(formula, str) else map(_quoted, formula or [])
+        return " + ".join([*terms, term])
+
+    covariates = (
+        replace(given, keep=extended(given.keep))
+        if isinstance(given, Conditioning)
+        else extended(given)
+    )
+    timed = (NAMED_MODELS.get(model, {}) | options).get("times") is not False
+    chosen: Structure = {"speed_covariates": timed, **options, "covariates": covariates}
+    return describe(model, data, **chosen)
+
+
+def _quoted(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z_]\w*", name) else f"`{name}`"
+
+
+def _scores_alone(timed: Description) -> Description:
+    spec = timed.specification
+    untimed = replace(
+        spec,
+        name="m3" if spec.name in ("m4", "m5") else "joint",
+        times=False,
+        dependence=(),
+        cross_loadings=(),
+        correlated=None,
+        speed_covariates=False,
+        invariance=spec.invariance and "full",
+        free_items={k: v for k, v in spec.free_items.items() if k in _ACCURACY},
+    )
+    return replace(timed, specification=untimed)
+
+
+def _design_of(data: Responses) -> Design:
+    if data.design is not None:
+        return data.design
+    schools, count = data.schools, data.n_persons
+    units = np.arange(count)
+    if schools is not None and len(np.unique(schools.codes)) > 1:
+        units = np.where(schools.codes >= 0, schools.codes, -1 - units)
+    weights = np.ones(count) if data.weights is None else data.weights
+    frame = pd.DataFrame({"weight": weights, "unit": units}, data.persons.index)
+    return survey.strata_and_clusters(frame, "weight", cluster="unit").with_persons(data.persons)
+
+
+def _groups(design: Design, by: str) -> tuple[list[Any], sparse.csr_array]:
+    """The groups' labels, and by group and person the shares that give a weighted mean."""
+    if not isinstance(by, str):
+        raise ValueError(
+            "by is the name of one column of the persons. Add a new or combined variable with "
+            "data.with_persons() first."
+        )
+    found = list(domains(design, grouping(design, by), np.ones(len(design), bool)))
+    if not 2 <= len(found) <= MOST_GROUPS:
+        raise ValueError(
+            f"A comparison takes 2 to {MOST_GROUPS} groups, and {by} makes {len(found):,}. "
+            "Choose another variable, or cut a continuous one into bands."
+        )
+    if empty := [each.label[0] for each in found if not each.weights.sum()]:
+        raise ValueError(f"Everyone with {by} {listing(empty)} has weight 0. Select the others.")
+    shares = np.concatenate([each.weights / each.weights.sum() for each in found])
+    group = np.repeat(np.arange(len(found)), [len(each.rows) for each in found])
+    persons = np.concatenate([each.rows for each in found])
+    return [each.label[0] for each in found], sparse.csr_array((shares, (group, persons)))
+
+
+def _position(labels: list[Any], reference: Any, by: str) -> int:
+    names = [level_name(label) for label in labels]
+    if reference is not None and level_name(reference) not in names:
+        raise ValueError(f"{by} has no level {reference!r}; its levels are {listing(names)}.")
+    return 0 if reference is None else names.index(level_name(reference))
+
+
+def _line(values: pd.DataFrame, scale: Any, design: Design) -> tuple[float, float]:
+    if scale is None:
+        return 1.0, 0.0
+    if isinstance(scale, pd.DataFrame):
+        scaled = survey.link(values, scale, weights=design)
+    else:
+        scaled = survey.rescale(values, *scale, weights=design)
+    return scaled.attrs["slope"], scaled.attrs["intercept"]
+
+
+def _side_by_side(
+    values: dict[str, pd.DataFrame], design: Design, by: str, reference: Any
+) -> pd.DataFrame:
+    columns = {}
+    for side, draws in values.items():
+        means = survey.mean(draws, design, by)
+        gaps = survey.difference(draws, design, by, reference=reference)
+        both = pd.concat({"mean": means, "gap": gaps}, names=["statistic"])
+        columns[side] = both["estimate"]
+        columns |= {f"{side}_{name}": both[name] for name in ("se", "lower", "upper")}
+    return pd.DataFrame({"n": both["n"], **columns})
+
+
+def _with_shifts(table: pd.DataFrame, se: np.ndarray, df: int, least: float) -> pd.DataFrame:
+    """Means and gaps are tested together, with Holm's correction."""
+    shift = table["with_times"] - table["without_times"]
+    se = np.where(table["with_times_se"].isna(), np.nan, se)
+    margin, p = special.stdtrit(df, 0.975) * se, 2 * special.stdtr(df, -np.abs(shift.values / se))
+    order, tested = np.argsort(p), np.count_nonzero(~np.isnan(p))
+    adjusted = np.maximum.accumulate(p[order] * (tested - np.arange(len(p))))[np.argsort(order)]
+    return table.assign(
+        shift=shift,
+        shift_se=se,
+        shift_lower=shift - margin,
+        shift_upper=shift + margin,
+        shift_p=p,
+        flagged=(adjusted < 0.05) & (shift.abs() >= least),
+    )
+
+
+def _log_pace(description: Description, shares: sparse.csr_array) -> np.ndarray:
+    """By group: its mean log time less everyone's on the same items."""
+    excess, timed = excess_log_time(description.data.cells, person_weights(description))
+    with np.errstate(invalid="ignore"):
+        return shares @ excess / (shares @ timed)
+
+
+def _in_covariates(description: Description, shares: sparse.csr_array) -> bool:
+    """Whether the model gives each group a mean of its own."""
+    members = (shares.T > 0).toarray() * 1.0
+    own = np.eye(description.group.max() + 1)[description.group]
+    counted = members.any(axis=1)
+    offered = np.hstack([own, description.observations.covariates])[counted]
+    left = members[counted] - offered @ np.linalg.lstsq(offered, members[counted])[0]
+    return bool(np.abs(left).max() < 1e-6)
+
+
+def _brief(table: pd.DataFrame) -> pd.DataFrame:
+    names = [f"{name}{suffix}" for name in (*SIDES, "shift") for suffix in ("", "_se")]
+    return table[[*names, "time_ratio", "flagged"]]
+
+
+def _group_name(label: Any) -> str:
+    return "missing" if pd.isna(label) else level_name(label)
+
+
+def _verdict(table: pd.DataFrame, reference: Any, spread: float) -> str:
+    def said(key: tuple[str, Any], row: pd.Series) -> str:
+        kind, name = key[0], _group_name(key[1])
+        what = f"the gap of {name} to {_group_name(reference)}"
+        digits = max(0, 3 - round(np.log10(spread)))
+        numbers = f"{row['shift']:+.{digits}f} (SE {row['shift_se']:.{digits}f})"
+        return f"{what if kind == 'gap' else f'the mean of {name}'} by {numbers.replace('-', '−')}"
+
+    judged = table[table["shift_se"].notna()].sort_values("shift", key=np.abs, ascending=False)
+    if judged.empty:
+        return "No shift can be judged, since each group lies within one sampling unit."
+    if (flagged := judged[judged["flagged"]]).empty:
+        return (
+            "The times move no mean or gap by a clear margin. At most, they move "
+            f"{said(*next(judged.iterrows()))}."
+        )
+    return f"The times move {listing([said(*entry) for entry in flagged.iterrows()], 4)}."
+
+
+def _advice(table: pd.DataFrame, by: str, conditioned: bool, timed: Description) -> str:
+    if not table["flagged"].any():
+        return ""
+    if not conditioned:
+        return f"Add {by} to the covariates, so that a group's pace is not taken for ability."
+    if not timed.specification.speed_covariates and timed.covariates.names:
+        return "Let the groups differ in speed too, with speed_covariates=True."
+    return (
+        "Times and ability relate differently in these groups than the model assumes. Report the "
+        "figures without times, or fit each group's time parameters with invariance=."
+    )
+
+
+def _notes(
+    fits: dict[str, xr.DataTree], design: Design, by: str, conditioned: bool
+) -> tuple[str, ...]:
+    notes = [
+        f"The fit {side.replace('_', ' ')} is doubtful: {problem}"
+        for side in SIDES
+        for problem in Fitted(fits[side]).problems
+    ]
+    if not conditioned:
+        notes.append(f"{by} is not among the covariates, so both sides understate its gaps.")
+    units = repr(design).removeprefix("<Design: ").removesuffix(">")
+    notes.append(
+        f"Errors are from {units}. A shift's allows for both fits' sharing their persons. "
+        "time_ratio compares times on the same items: with everyone's, or in a gap the reference's."
+    )
+    return tuple(notes)
+
+
+def _plot(scores: GroupScores) -> Figure:
+    from .gap_plots import plot_side_by_side
+
+    return plot_side_by_side(scores.table, _group_name)
