@@ -10,7 +10,7 @@ import pandas as pd
 from .._messages import listing, require_count, unknown
 from ..data import Cells, Responses
 from ..data.limits import require_within_limit
-from ..data.people import check_roles, membership
+from ..data.people import check_roles
 from ..likelihood.layout import starts
 from .values import require_between
 
@@ -96,8 +96,9 @@ def person_table(
     if groups is not None and not isinstance(groups, str):
         table, groups = table.assign(group=_group_labels(groups, count)), "group"
     if groups is not None:
+        if groups not in (columns := [*table.columns, *table.index.names]):
+            raise unknown("column of persons for groups", [groups], columns)
         check_roles(table, None, groups, ())
-        membership(table, [groups])
     return table, groups, covariates
 
 

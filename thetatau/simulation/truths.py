@@ -15,18 +15,22 @@ from ..data.limits import MAX_SCORE
 from ..models import NAMED_MODELS, Description, describe
 from ..models.anchors import ITEM_PARAMETERS, read_anchor
 from ..models.describing import Structure
+from ..models.principal_speed import is_rotatable
 from ..models.specification import RELEASED
 from .presets import Preset
 from .prior_draws import draw_from_priors
 from .typical import typical_groups, typical_items, typical_population
 from .values import (
+    COEFFICIENTS,
     PERSON_PARAMETERS,
     POPULATION,
+    ROTATED,
     SCALES,
     labelled,
     require_between,
     require_ordered,
     with_residual_variance,
+    with_rotation,
 )
 
 if TYPE_CHECKING:
@@ -39,6 +43,7 @@ _OPTIONAL = {
     "guessing": "guessing",
 }
 _OPTIONS = Structure.__optional_keys__ - {"ability_variance", "free_items", "augmented"}
+KEYWORDS = (*_OPTIONS, *ITEM_PARAMETERS, *POPULATION, *COEFFICIENTS, *PERSON_PARAMETERS)
 _BY_GROUP = ("invariance", "anchor")
 
 
@@ -80,6 +85,9 @@ def from_model(
     require_choice("invariance", level, [None, *RELEASED])
     if level and data.groups is None:
         raise ValueError("invariance says how groups differ. Pass groups= too.")
+    formula = options["covariates"] if isinstance(options["covariates"], str) else ""
+    if "school_mean" in formula and "school_mean" not in data.persons:
+        raise ValueError("school_mean is computed from the scores, so it cannot generate them.")
     if "priors" in options and source != "prior":
         raise ValueError("priors= has no effect unless parameters='prior'. Add that.")
     suggested = {} if preset is None or source == "prior" else preset.values(structure)
@@ -260,18 +268,21 @@ def _finished(truth: xr.Dataset, given: Mapping[str, Any], description: Descript
     optional = [*SCALES][: 4 if spec.times else 2] + [*PERSON_PARAMETERS][: 1 + spec.times]
     if spec.times and "group" in labels:  # an anchor's cross-loadings leave the link free
         optional.append("speed_effect" if spec.regression else "rho")
-    valid = dict.fromkeys([*map(str, truth), *optional, *["residual_variance"] * spec.regression])
+    derived = ["residual_variance"] * spec.regression + [*ROTATED] * is_rotatable(description)
+    truth = truth.drop_vars(["residual_variance", *ROTATED], errors="ignore")
+    valid = dict.fromkeys([*map(str, truth), *optional, *derived])
     if extra := sorted(set(given) - set(valid)):
         raise unknown(f"parameter of {spec.name}", extra, valid)
     truth = _overridden(truth, given, labels, optional)
     if spec.regression:
         truth = with_residual_variance(truth, description)
-        stated = given.get("residual_variance", truth["residual_variance"])
-        if not np.allclose(stated, truth["residual_variance"]):
+    if is_rotatable(description):
+        truth = with_rotation(truth, description)
+    for name in set(derived) & set(given):
+        if not np.allclose(given[name], truth[name], equal_nan=True):
             raise ValueError(
-                "residual_variance is what the effects leave of θ's total variance, here "
-                f"{listing(truth['residual_variance'].values.ravel().round(3))}. Set the effects "
-                "or ability_variance instead."
+                f"{name} follows from the other parameters, which here make it "
+                f"{listing(truth[name].values.ravel().round(3))}. Set those instead."
             )
     if "group" in truth.dims:
         shared = [name for name in POPULATION if name in truth and not truth[name].ndim]

@@ -8,13 +8,15 @@ import pandas as pd
 import xarray as xr
 
 from .._messages import listing
-from ..models import Description
+from ..models import Description, principal_speed
 from ..models.anchors import ITEM_PARAMETERS
+from ..models.reporting import to_vectors
 
 SCALES = {"ability_mean": 0.0, "ability_variance": 1.0, "speed_mean": 0.0, "speed_variance": 1.0}
 POPULATION = (*SCALES, "rho", "speed_effect", "residual_variance")
 COEFFICIENTS = ("coefficient", "speed_coefficient")
 PERSON_PARAMETERS = ("theta", "tau")
+ROTATED = {f"{name}_rotated": name for name in principal_speed.REPORTED}
 _AXES = (
     dict.fromkeys(ITEM_PARAMETERS, "item")
     | dict.fromkeys(COEFFICIENTS, "covariate")
@@ -151,3 +153,15 @@ def with_residual_variance(truth: xr.Dataset, description: Description) -> xr.Da
             "of θ's total (1, unless ability_variance is given). Reduce them."
         )
     return truth.assign(residual_variance=residual)
+
+
+def with_rotation(truth: xr.Dataset, description: Description) -> xr.Dataset:
+    """Add what fits report when every time loads on θ. The description pools the groups."""
+    grouped = "group" in truth.dims
+    parts = [truth.isel(group=k) for k in range(truth.sizes["group"])] if grouped else [truth]
+    flats = np.stack([to_vectors(description, part) for part in parts])
+    rotation = principal_speed.rotate(description, flats)
+    for name, source in ROTATED.items():
+        dims, values = principal_speed.labelled(description, getattr(rotation, source))
+        truth = truth.assign({name: (("group", *dims), values) if grouped else (dims, values[0])})
+    return truth

@@ -1,6 +1,7 @@
 """Ways in which real responses depart from every model that can be fitted."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -139,7 +140,7 @@ KINDS = (SlopeDependence, SkewedTimes, ScoreDependentVariance, RapidGuessing, Ti
 type Violation = SlopeDependence | SkewedTimes | ScoreDependentVariance | RapidGuessing | TimeLimit
 
 
-def in_order(violations: object) -> list[Violation]:
+def in_order(violations: Any) -> list[Violation]:
     given = list(violations) if isinstance(violations, list | tuple) else [violations]
     given = [violation for violation in given if violation is not None]
     kinds = [type(violation) for violation in given]

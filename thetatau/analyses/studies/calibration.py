@@ -6,6 +6,7 @@ among draws from the right posterior is uniform, for any function of parameters 
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from ...models import NAMED_MODELS, describe
 from ...models.describing import Structure
 from ...models.reporting import to_vectors
 from ...simulation import simulate
+from ...simulation.values import require_between
 from . import rank_bands
 from .results import Study
 from .running import study
@@ -127,6 +129,7 @@ def calibration_study(
     items: int = 5,
     method: str | Mapping[str, Any] = "nuts",
     fitted: Callable[[Responses], Any] | None = None,
+    scalability: float = 0.8,
     bins: int = 20,
     alpha: float = 0.05,
     seed: int = 0,
@@ -140,12 +143,16 @@ def calibration_study(
 
     The quantities are every parameter, the mean of each over the items, θ and τ of the first
     person, their means and SDs over all, the mean of their product, and the log-likelihood.
-    Data sets in which an item lacks a score category are drawn again, which keeps ranks uniform.
+    Data sets in which an item lacks a score category are drawn again, as are those past
+    `scalability`. Selecting on the data alone keeps the ranks uniform.
 
     method
         As in `study`, such as `{"method": "nuts", "chains": 1, "draws": 400}`.
     fitted
         A function from the data to another model to fit, to see whether the check notices.
+    scalability
+        The highest Loevinger's H of a data set. The wide default priors often give nearly perfect
+        Guttman scales, unlike any real test, and one of those can take minutes. 1 keeps them.
     bins
         Ranks are taken among `bins` − 1 evenly spaced draws, which must be nearly independent.
     alpha
@@ -158,17 +165,20 @@ def calibration_study(
     require_count("bins", bins, 2)
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha}.")
-    settings = {"method": method} if isinstance(method, str) else {"method": "nuts", **method}
+    require_between("scalability", scalability, 0, 1, closed=True)
+    settings: dict[str, Any] = {"method": "nuts"}
+    settings |= {"method": method} if isinstance(method, str) else method
     require_choice("method (one that has a posterior)", settings["method"], ["nuts", "laplace"])
     if settings.get("draws", 1000) * settings.get("chains", 1) < bins - 1:
         raise ValueError(f"{bins} bins need at least {bins - 1} draws. Ask for more draws.")
     design |= {"persons": persons, "items": items}
+    generator = partial(_prior_predictive, design=design, scalability=scalability)
     for name in names:
         require_choice("model", name, NAMED_MODELS)
-        _prior_predictive(name, seed, design)  # refuses bad settings before any worker starts
+        generator(name, seed)  # refuses bad settings before any worker starts
     found = study(
         {"family": names},
-        generators={"prior": partial(_prior_predictive, design=design)},
+        generators={"prior": generator},
         models={"fitted": partial(_model, design=design, fitted=fitted)},
         methods=settings,
         statistics={"rank": partial(_ranks, bins=bins)},
@@ -183,22 +193,36 @@ def calibration_study(
     return Calibration(found, bins, alpha)
 
 
-def _prior_predictive(family: str, seed: int, design: Mapping[str, Any]) -> Responses:
-    """Selecting on the data alone leaves each posterior, and so the ranks, as they are."""
+def _prior_predictive(
+    family: str, seed: int, design: Mapping[str, Any], scalability: float
+) -> Responses:
     rng = np.random.default_rng(seed)
-    if (NAMED_MODELS[family] | design).get("regression"):
+    if {**NAMED_MODELS[family], **design}.get("regression"):
         design = {"covariates": "female + ses", **design}
     for _ in range(_MOST_ATTEMPTS):
         data = simulate(family, parameters="prior", seed=rng, **design)
         assert data.truth is not None
         intercept, cells = data.truth["intercept"], data.cells.take(data.cells.has_score)
         seen = np.unique(cells.score.astype(int) * data.n_items + cells.item)
-        if len(seen) == intercept.count() + data.n_items:
+        if len(seen) == intercept.count() + data.n_items and _loevinger(data) <= scalability:
             return data
     raise ValueError(
-        f"In {_MOST_ATTEMPTS} data sets from the priors of {family}, some item always lacked a "
-        "score category. Use fewer items or categories, more persons or narrower priors."
+        f"In {_MOST_ATTEMPTS} data sets from the priors of {family}, an item always lacked a "
+        "score category or the scale was too nearly perfect. Use fewer items or categories, more "
+        "persons, narrower priors or a higher scalability."
     )
+
+
+def _loevinger(data: Responses) -> float:
+    """The items' covariances over the largest that their margins allow, whatever their keys."""
+    found = most = 0.0
+    for first, second in itertools.combinations(data.scores.to_numpy().T, 2):
+        both = ~np.isnan(first + second)
+        if both.any():
+            x, y = first[both] - first[both].mean(), second[both] - second[both].mean()
+            y = -y if x @ y < 0 else y
+            found, most = found + x @ y, most + np.sort(x) @ np.sort(y)
+    return min(found / most, 1.0) if most > 0 else 0.0
 
 
 def _model(data: Responses, family: str, design: Mapping[str, Any], fitted: Any) -> Any:
@@ -206,7 +230,8 @@ def _model(data: Responses, family: str, design: Mapping[str, Any], fitted: Any)
         return fitted(data)
     assert data.truth is not None
     options = {name: value for name, value in design.items() if name in Structure.__optional_keys__}
-    return describe(family, data, **options | {"covariates": data.truth.attrs.get("covariates")})
+    options["covariates"] = data.truth.attrs.get("covariates")
+    return describe(family, data, **options)
 
 
 def _ranks(fit: xr.DataTree, data: Responses, seed: int, bins: int) -> pd.Series:

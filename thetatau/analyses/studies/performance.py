@@ -7,9 +7,9 @@ For a single estimate the errors are those of Morris, White and Crowther (2019).
 import numpy as np
 import pandas as pd
 
+from .plan import MEASURES
 from .replication import FAILED, UNCONVERGED
 
-MEASURES = ("mean", "bias", "rmse", "coverage", "rejection", "mean_se")
 # Zero is impossible for these, so an interval that excludes it tests nothing.
 _POSITIVE = ("time_sd", "guessing", "residual_variance", "ability_variance", "speed_variance")
 
@@ -26,11 +26,11 @@ def performance(
     unconverged = results["status"] == UNCONVERGED
     present = results["estimate"].notna() | results["p_value"].notna()
     terms = _terms(results, level).where(present & ~(unconverged & converged_only))
-    terms = terms.assign(present=present, unconverged=unconverged & present)
+    terms = terms.assign(estimate=present, unconverged=unconverged & present)
     by_replication = terms.groupby([results[key] for key in (*keys, "replication")]).mean()
     grouped = by_replication.groupby(keys)
     means, errors = grouped.mean(), grouped.sem()
-    counts = (by_replication[["present", "unconverged"]] > 0).groupby(keys).sum()
+    counts = (by_replication[["estimate", "unconverged"]] > 0).groupby(keys).sum()
 
     means["rmse"] **= 0.5
     errors["rmse"] = (errors["rmse"] / (2 * means["rmse"])).mask(means["rmse"] == 0, 0.0)
@@ -38,12 +38,12 @@ def performance(
     for measure in MEASURES:
         table[measure], table[f"{measure}_mcse"] = means[measure], errors[measure]
 
-    attempts = fits.assign(broken=fits["status"] == FAILED).groupby(cell)["broken"]
-    attempts = attempts.agg(replications="size", nothing="all").reset_index()
+    attempts = (fits["status"] == FAILED).groupby([fits[key] for key in cell])
+    attempts = attempts.agg(replications="size", failed="all").reset_index()
     table = attempts.merge(table.reset_index(), "left", cell)
     # A model without these parameters gets no row, unless that is because all its fits failed.
-    table = table[table.pop("nothing") | table["parameter"].notna()]
-    table["failed"] = table["replications"] - table.pop("present").fillna(0).astype(int)
+    table = table[table.pop("failed") | table["parameter"].notna()]
+    table["failed"] = table["replications"] - table.pop("estimate").fillna(0).astype(int)
     table["unconverged"] = table["unconverged"].fillna(0).astype(int)
     front = [*keys, "replications", "failed", "unconverged"]
     return table[[*front, *table.columns.drop(front)]].reset_index(drop=True)

@@ -17,12 +17,16 @@ from ..._messages import listing, require_choice, require_count, unknown
 from ...inference.fitting import METHODS
 from ...models import NAMED_MODELS
 from ...models.describing import Options, Structure
+from ...simulation import simulate
+from ...simulation.truths import KEYWORDS
 from .fingerprints import fingerprint
 
 ALL_MODELS = "(all)"  # the model of a statistic that compares several
 KEYS = ("generator", "model", "method")
 VALUES = ("truth", "estimate", "se", "lower", "upper", "p_value")
+MEASURES = ("mean", "bias", "rmse", "coverage", "rejection", "mean_se")
 _RESERVED = (
+    *MEASURES,
     *KEYS,
     *VALUES,
     *("replication", "parameter", "entry", "status", "message", "seconds", "seed"),
@@ -71,6 +75,15 @@ class Plan:
             key += [labels, list(self.generators)[task.generator], task.replication]
         digest = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).digest()
         return int.from_bytes(digest[:8]) >> 1
+
+    def for_simulate(self, condition: int) -> dict[str, Any]:
+        """A condition's values, less those that only the user's models and statistics know."""
+        functions = [f for f in (*self.models.values(), *self.statistics.values()) if callable(f)]
+        theirs = {name for function in functions for name in inspect.signature(function).parameters}
+        theirs -= {*inspect.signature(simulate).parameters, *KEYWORDS}
+        return {
+            k: value for k, value in self.conditions[condition].values.items() if k not in theirs
+        }
 
     def settings(self) -> dict[str, Any]:
         """What must be equal for results to be mixed, and the labels to read them by."""
@@ -152,9 +165,11 @@ def _check(plan: Plan) -> None:
 
 def _labelled(what: str, given: Any, key: str | None) -> dict[str, Any]:
     """Functions and dictionaries of arguments by label, from one, a list or a mapping of them."""
-    if isinstance(given, xr.DataTree) or not isinstance(given, Mapping | list | tuple):
-        given = [given]
-    elif isinstance(given, Mapping) and key in given:
+    if (
+        isinstance(given, xr.DataTree)
+        or not isinstance(given, Mapping | list | tuple)
+        or (isinstance(given, Mapping) and key in given)
+    ):
         given = [given]
     if not isinstance(given, Mapping):
         labels = [_own_label(entry, key) for entry in given]

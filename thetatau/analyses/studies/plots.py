@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 
 from ..._messages import listing, require_choice
 from ..._style import BLUE, COLOURS, GREY, VERMILION, styled
-from .performance import MEASURES
-from .plan import KEYS
+from .plan import KEYS, MEASURES
 
 _MARKERS = "osD^vPX"
 _MOST_PANELS = 24
@@ -72,10 +71,13 @@ def performance_plot(
             for name, points in panel.sort_values(x).groupby(lines):
                 k = series.index(name)
                 at = places[pd.Index(ticks).get_indexer(points[x])]
+                value, margin = points[measure], 1.96 * points[f"{measure}_mcse"]
+                bounds = (0, 1) if measure in ("coverage", "rejection") else (None, None)
+                ends = np.clip([value - margin, value + margin], *bounds)
                 handles[k] = axis.errorbar(
                     at + (k - (len(series) - 1) / 2) * dodge,
-                    points[measure],
-                    1.96 * points[f"{measure}_mcse"],
+                    value,
+                    np.abs(ends - value.to_numpy()),
                     color=COLOURS[k % len(COLOURS)],
                     marker=_MARKERS[k % len(_MARKERS)],
                     markersize=4,
@@ -87,7 +89,7 @@ def performance_plot(
         if (trouble := panel[["failed", "unconverged"]].sum()).any():
             counts = ", ".join(f"{count:,} {kind}" for kind, count in trouble.items() if count)
             title.append(f"({counts} of {panel['replications'].sum():,} fits)")
-        row[0].set_title("  ".join(title), loc="left", fontsize=9).set_in_layout(True)
+        row[0].set_title("  ".join(title), loc="left", fontsize=9)
     for axis in axes[-1]:
         texts = [f"{tick:g}" if numeric else str(tick) for tick in ticks]
         slanted = sum(map(len, texts)) > 30

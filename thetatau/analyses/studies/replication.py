@@ -36,7 +36,7 @@ def generate(plan: Plan, task: Task) -> Responses:
         if not isinstance(data, Responses):
             raise TypeError(f"The generator returned a {type(data).__name__}, not Responses.")
         return data
-    arguments = generator | values
+    arguments = generator | plan.for_simulate(task.condition)
     if arguments.get("parameters") not in ("prior", "posterior"):
         arguments.setdefault("parameter_seed", plan.seed_for(None, "parameters"))
     return simulate(**arguments, seed=seed)

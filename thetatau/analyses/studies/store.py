@@ -1,8 +1,8 @@
 """A study's folder. This is a released file format: extend it, never change it.
 
-    study.json                                     the settings, and the labels of the cells
-    results/CONDITION-GENERATOR-REPLICATION.parquet
-                                                   one data set's estimates; its fits in the metadata
+`study.json` has the settings and the cells' labels.
+`results/CONDITION-GENERATOR-REPLICATION.parquet` has one data set's estimates, and in its
+metadata a record of each fit.
 
 Only the process that runs the study writes here, and each file appears whole or not at all.
 """

@@ -52,7 +52,7 @@ def targets(truth: xr.Dataset, fitted: Description) -> dict[str, xr.DataArray]:
             values["tau"] = (values["tau"] - rho * values["theta"]) / np.sqrt(1 - rho**2)
         elif "rho" in truth or "speed_effect" in truth:
             lost += ["cross_loading", *_ON_SPEED[::2], *_REGRESSION]
-    return {name: value for name, value in values.items() if name not in lost}
+    return {k: value for k, value in values.items() if k.removesuffix("_rotated") not in lost}
 
 
 def _population(

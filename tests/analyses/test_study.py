@@ -1,0 +1,286 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import thetatau as tt
+from thetatau.analyses.studies.fingerprints import fingerprint
+from thetatau.analyses.studies.targets import targets
+from thetatau.simulation import SkewedTimes
+
+SMALL = {"generators": "m1", "models": "m1", "replications": 2, "workers": 1}
+DESIGN = {"persons": 200, "items": 4}
+
+
+def likelihood_ratio(fits):
+    statistic = 2 * (fits["m2"].attrs["log_likelihood"] - fits["m1"].attrs["log_likelihood"])
+    return {"estimate": statistic, "p_value": stats.chi2.sf(statistic, 5)}
+
+
+def mean_ability(fit, data, seed):
+    values = tt.plausible_values(fit, 2, seed=seed)
+    truth = float(data.truth["theta"].mean())
+    return {"estimate": values.mean(axis=None), "se": 0.05, "df": 10, "truth": truth}
+
+
+@pytest.fixture(scope="module")
+def crossed():
+    return tt.study(
+        {"residual_correlation": [0.0, 0.4], "persons": 400, "items": 5},
+        generators="m2",
+        models=["m1", "m2"],
+        methods={"ml": {"draws": 20}},
+        statistics=[likelihood_ratio, mean_ability],
+        replications=6,
+        workers=1,
+    )
+
+
+def test_results_are_those_of_fitting_the_data_by_hand(crossed):
+    data = crossed.data(3, residual_correlation=0.4)
+    fit = tt.fit(tt.models.describe("m2", data), "ml", cores=1)
+    rows = crossed.results.query("residual_correlation == 0.4 & replication == 3 & model == 'm2'")
+    slopes = rows[rows["parameter"] == "discrimination"]
+    assert list(slopes["entry"]) == list(data.items)
+    np.testing.assert_allclose(slopes["estimate"], tt.estimates(fit)["discrimination"], rtol=1e-9)
+    np.testing.assert_array_equal(slopes["truth"], data.truth["discrimination"])
+    own = rows[rows["parameter"] == "mean_ability"].iloc[0]
+    assert own["upper"] - own["estimate"] == pytest.approx(0.05 * stats.t.ppf(0.975, 10))
+
+
+def test_replications_share_their_parameters_and_nothing_else(crossed):
+    slopes = crossed.results.query("parameter == 'discrimination' & model == 'm1'")
+    assert slopes["truth"].nunique() == 5
+    assert slopes["estimate"].is_unique
+
+
+def test_summaries_follow_the_textbook_formulas(crossed):
+    chosen = "residual_correlation == 0.4 & model == 'm1'"
+    rows = crossed.results.query(f"{chosen} & parameter == 'rho'")
+    found = crossed.summary("rho").query(chosen).iloc[0]
+    error = (rows["estimate"] - rows["truth"]).to_numpy()
+    rmse = np.sqrt(np.mean(error**2))
+    covered = (rows["lower"] <= rows["truth"]) & (rows["truth"] <= rows["upper"])
+    expected = {
+        "bias": error.mean(),
+        "bias_mcse": stats.sem(error),
+        "rmse": rmse,
+        "rmse_mcse": stats.sem(error**2) / (2 * rmse),
+        "coverage": covered.mean(),
+        "coverage_mcse": np.sqrt(covered.mean() * (1 - covered.mean()) / 5),
+        "rejection": (rows["upper"] < 0).mean(),
+    }
+    assert found[list(expected)].to_dict() == pytest.approx(expected)
+
+    rows = crossed.results.query(f"{chosen} & parameter == 'time_intensity'")
+    errors = (rows["estimate"] - rows["truth"]).to_numpy().reshape(6, 5)
+    pooled = crossed.summary("time_intensity").query(chosen).iloc[0]
+    assert pooled["bias_mcse"] == pytest.approx(stats.sem(errors.mean(axis=1)))
+    by_item = crossed.summary("time_intensity", entries=True).query(chosen)
+    np.testing.assert_allclose(by_item["bias"], errors.mean(axis=0))
+
+
+def test_a_statistic_can_compare_the_models(crossed):
+    table = crossed.summary("likelihood_ratio")
+    assert list(table["model"]) == ["(all)"] * 2
+    assert table["rejection"][0] < 0.5 and table["rejection"][1] == 1
+
+
+def test_the_plot_shows_the_summary(crossed):
+    figure = crossed.plot("rho", ["bias", "coverage"])
+    drawn = figure.axes[0].containers[0].lines[0].get_ydata().astype(float)
+    np.testing.assert_allclose(drawn, crossed.summary("rho").query("model == 'm1'")["bias"])
+    assert [text.get_text() for text in figure.legends[0].texts] == ["m1", "m2"]
+    with pytest.raises(ValueError, match="It has: mean"):
+        crossed.plot("bic")
+
+
+@pytest.mark.parametrize(
+    ("generator", "model", "options"),
+    [
+        (
+            {"model": "m4", "covariates": "ses", "speed_covariates": True},
+            "m3",
+            {"covariates": "ses"},
+        ),
+        ({"model": "m4", "covariates": "ses"}, "m4", {"covariates": "ses + female"}),
+        ({"model": "m4", "covariates": "ses"}, "m2", {}),
+        ({"model": "m1"}, "m4", {}),
+        ({"model": "costa_m2"}, "costa_m3", {}),
+    ],
+)
+def test_the_truth_is_put_in_the_fitted_models_terms(generator, model, options):
+    data = tt.simulate(**generator, persons=8000, items=6, seed=1)
+    description = tt.models.describe(model, data, **options)
+    fit, true = tt.fit(description, "ml", draws=10, cores=1), targets(data.truth, description)
+    for name, estimate in tt.estimates(fit).items():
+        if not name.endswith("rotated"):
+            assert (abs(estimate - true[name]) < 4.2 * fit["standard_errors"][name]).all(), name
+
+
+def test_what_is_on_another_scale_has_no_truth():
+    data = tt.simulate("m1", persons=100, items=4, seed=1)
+    assert "discrimination" not in targets(data.truth, tt.models.describe("costa_m2", data))
+    data = tt.simulate("m1", persons=100, items=4, groups=2, invariance="full", seed=1)
+    assert "intercept" not in targets(data.truth, tt.models.describe("m1", data))
+
+
+def test_anchors_name_the_truth_or_an_earlier_model():
+    models = {
+        "costa_m1": {},
+        "costa_m2": {"anchor": "costa_m1"},
+        "known": {"model": "costa_m2", "anchor": "truth"},
+    }
+    found = tt.study(DESIGN, **SMALL | {"generators": "costa_m2", "models": models})
+    recorded = found.results.groupby("model")["parameter"].agg(lambda names: " ".join(names))
+    assert "time_sd" in recorded["costa_m2"] and "intercept" not in recorded["costa_m2"]
+    assert "speed_mean" in recorded["known"] and "time_sd" not in recorded["known"]
+
+
+def test_failures_are_counted_and_shown():
+    def generator(seed, broken):
+        if broken:
+            raise ZeroDivisionError("no data")
+        return tt.simulate(seed=seed, **DESIGN)
+
+    def refusing(data):
+        raise ValueError("<b>no model</b>")
+
+    def hasty(data, seed):
+        model = tt.models.describe("m1", data)
+        return tt.fit(model, draws=10, tune=20, chains=2, cores=1, seed=seed)
+
+    settings = {"generators": generator, "models": ["m1", refusing, hasty]}
+    with pytest.warns(tt.StudyWarning, match="12 of 12 fits or their statistics failed"):
+        found = tt.study(
+            {"broken": [False, True]}, statistics={"odd": lambda fit: 1 / 0}, **SMALL | settings
+        )
+    table = found.summary("rho")
+    assert list(table["replications"]) == [2] * 6
+    assert list(table["failed"]) == [0, 2, 0, 2, 2, 2]
+    assert list(table["unconverged"]) == [0, 0, 2, 0, 0, 0]
+    assert list(table["bias"].notna()) == [True, False, True, False, False, False]
+    assert found.summary("rho", converged_only=True)["bias"].count() == 1
+    assert list(found.summary("odd")["failed"]) == [2] * 6
+    assert "8 failed, 2 unconverged" in repr(found) and "no data" in repr(found)
+    assert "<b>" not in found._repr_html_()
+    assert "8 failed, 2 unconverged" in found.plot("rho").axes[0].get_title("left")
+
+
+def test_a_study_resumes_extends_and_loads(tmp_path):
+    conditions = DESIGN | {"violations": [None, SkewedTimes(1.0)]}
+    whole = tt.study(conditions, **SMALL | {"replications": 3})
+    tt.study(conditions, **SMALL, path=tmp_path)
+    files = sorted((tmp_path / "results").iterdir())
+    files.pop().unlink()
+    stamps = [file.stat().st_mtime_ns for file in files]
+    assert "3 of 4 data sets" in repr(tt.load_study(tmp_path))
+    resumed = tt.study(conditions, **SMALL | {"replications": 3}, path=tmp_path)
+    assert [file.stat().st_mtime_ns for file in files] == stamps
+    pd.testing.assert_frame_equal(resumed.results, whole.results, check_exact=True)
+    pd.testing.assert_frame_equal(tt.load_study(tmp_path).results, whole.results, check_exact=True)
+    assert list(whole.fits["violations"].unique()) == ["none", "SkewedTimes(skewness=1.0)"]
+
+
+def test_other_settings_are_refused(tmp_path):
+    def statistic(factor):
+        return {"scaled": lambda fit: factor * fit.attrs["log_likelihood"]}
+
+    settings = SMALL | {"replications": 1, "statistics": statistic(2), "path": tmp_path}
+    tt.study(DESIGN, **settings)
+    tt.study(DESIGN, **settings | {"statistics": statistic(2)})
+    changes = {"seed": 1, "level": 0.9, "models": "m2", "statistics": statistic(3)}
+    for name, value in changes.items():
+        with pytest.raises(ValueError, match=f"differs in: {name}\\."):
+            tt.study(DESIGN, **settings | {name: value})
+    with pytest.raises(ValueError, match="differs in: conditions"):
+        tt.study(DESIGN | {"persons": 201}, **settings)
+    with pytest.raises(ValueError, match="not by a study"):
+        tt.study(DESIGN, **settings | {"path": tmp_path / "results"})
+
+
+NOTEBOOK = """
+import functools, numpy as np, pandas as pd
+CUT, TABLE, UNUSED = 0.5, pd.DataFrame({"a": [1, 2]}), 1
+class Scale:
+    def apply(self, x): return 2 * x
+@functools.cache
+def helper(x): return np.abs(x) > CUT if x else helper(1)
+def statistic(fit, power=2, scale=Scale()):
+    return [helper(scale.apply(x)) ** power for x in TABLE["a"] if x not in {"p", "q"}]
+"""
+
+
+def run_cell(source, name="cell"):
+    namespace = {"__name__": "__main__"}
+    exec(compile(source, name, "exec"), namespace)
+    return fingerprint(namespace["statistic"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("0.5", "0.6"), ("[1, 2]", "[1, 3]"), ("2 * x", "2 + x"), ("abs", "exp"), ("r=2", "r=3")],
+)
+def test_a_function_counts_with_all_that_it_uses(old, new):
+    assert run_cell(NOTEBOOK.replace(old, new)) != run_cell(NOTEBOOK)
+
+
+def test_a_function_is_the_same_in_another_cell():
+    moved = "\n# a comment\n" + NOTEBOOK.replace("}), 1", "}), 2")
+    assert run_cell(moved, "another") == run_cell(NOTEBOOK)
+
+
+SCRIPT = """
+import os, sys, warnings
+import thetatau as tt
+
+def draw(fit, seed, fatal):
+    if fatal:
+        os._exit(1)
+    return tt.plausible_values(fit, 1, seed=seed).iloc[0, 0]
+
+def run(fatal, workers):
+    return tt.study({"fatal": fatal}, generators={"model": "m1", "persons": 200, "items": 4},
+                    models="m1", statistics=draw, replications=1 if any(fatal) else 4,
+                    workers=workers)
+
+warnings.simplefilter("ignore", tt.StudyWarning)
+if sys.argv[1] == "same":
+    assert run([False], 2).results.equals(run([False], 1).results)
+else:
+    assert list(run([True, False], 2).fits["status"]) == ["failed", "ok"]
+"""
+
+
+@pytest.mark.parametrize("claim", ["same", "crash"])
+def test_processes_in_a_script_without_a_main_guard(tmp_path, claim):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, tmp_path / "script.py", claim]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"models": "m9"}, "Unknown model"),
+        ({"models": {"m4": {"covariate": "ses"}}}, "Did you mean 'covariates'"),
+        ({"models": {"m2": {"anchor": "m1"}}}, "Unknown anchor"),
+        ({"methods": {"nuts": {"drawz": 10}}}, "Did you mean 'draws'"),
+        ({"generators": lambda: None}, "must take `seed`"),
+        ({"statistics": lambda result: 0}, "needs result"),
+        ({"conditions": {"rho": [0.1, 2]}}, "fails in the condition {'rho': 2}"),
+        ({"conditions": {"persons": [100, 100]}}, "occurs twice"),
+        ({"conditions": {"model": ["m1"]}}, "uses the name model"),
+        ({"conditions": {"persons": []}}, "at least one level"),
+        ({"conditions": {"persons": [pd.DataFrame({"x": [1, 2]})]}}, "Label the levels"),
+        ({"replications": 10**9}, "the limit is"),
+        ({"client": "cluster"}, "dask.distributed.Client"),
+    ],
+)
+def test_bad_settings_are_refused_before_any_fit(change, message):
+    with pytest.raises(ValueError, match=message):
+        tt.study(**SMALL | change)
