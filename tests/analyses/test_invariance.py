@@ -130,8 +130,9 @@ def test_a_script_needs_no_main_guard_and_processes_give_the_same_draws(tmp_path
         f"import sys; sys.path.insert(0, {str(request.config.rootpath / 'tests')!r})\n"
         "import countries, thetatau as tt\n"
         "print('started')\n"
-        "data = countries.read(countries.draw([60, 50], seed=1, items=4))\n"
-        "one, two = (tt.invariance(data, 'laplace', draws=50, seed=1, cores=n) for n in (1, 2))\n"
+        "data = countries.read(countries.draw([120, 100], seed=1, items=6))\n"
+        "options = {'draws': 30, 'chains': 1, 'tune': 30, 'seed': 1}\n"
+        "one, two = (tt.invariance(data, 'nuts', cores=n, **options) for n in (1, 2))\n"
         "print(one.table['fitted'].all(), one.table.equals(two.table))\n"
     )
     run = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
@@ -197,7 +198,7 @@ def test_all_levels_see_the_same_times():
 
 
 def test_bayesian_levels_are_compared_by_loo():
-    drawn = countries.draw([150, 150], seed=1, items=4, **countries.SPREADS["weak"])
+    drawn = countries.draw([400, 400], seed=1, items=7, **countries.SPREADS["weak"])
     data = countries.read(drawn)
     result, by_ml = tt.invariance(data, "laplace", seed=1, cores=1), tt.invariance(data)
     table, expected = by_key(result), by_key(by_ml)
@@ -214,15 +215,15 @@ def test_bayesian_levels_are_compared_by_loo():
     for model in "m2_full", best:
         level = model[3:].replace("struct", "structural")
         given = {"anchor": result.pooled["costa_m2"], "invariance": level}
-        loo[model] = marginal_loo(fit("costa_m2", only(data, "C00"), "nuts", **given)).elpd_i
+        loo[model] = marginal_loo(fit("costa_m2", only(data, "C00"), "laplace", **given)).elpd_i
     gap, row = loo[best] - loo["m2_full"], table.loc["C00", "m2_full"]
     assert row["elpd_diff"] == pytest.approx(gap.sum().item(), abs=0.8)
-    assert row["dse"] == pytest.approx(np.sqrt(150) * gap.std(ddof=1).item(), rel=0.05)
+    assert row["dse"] == pytest.approx(np.sqrt(400) * gap.std(ddof=1).item(), rel=0.05)
 
     pooled = result.pooled["costa_m3"]
     assert "theta" not in pooled["posterior"]
     assert marginal_loo(pooled).elpd == pytest.approx(result.pooled_table["elpd"].iloc[2], abs=0.05)
-    assert tt.plausible_values(pooled, 2, seed=1).shape == (300, 2)
+    assert tt.plausible_values(pooled, 2, seed=1).shape == (800, 2)
 
 
 def test_figures_name_every_group_and_draw_the_tables_numbers(result):

@@ -1,5 +1,7 @@
 """Where groups depart from the international item parameters, under approximate invariance."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -25,7 +27,7 @@ def deviations(fit: xr.DataTree, *, level: float = 0.95) -> pd.DataFrame:
             "of models.costa_m2(data, anchor=pooled_fit, invariance='approximate')."
         )
     posterior = fitted.group("posterior")
-    gaps = {
+    gaps: dict[str, Any] = {
         "time_intensity": posterior["time_intensity"] - posterior["time_intensity_international"],
         "time_sd": np.log(posterior["time_sd"]) - posterior["log_time_sd_international"],
     }

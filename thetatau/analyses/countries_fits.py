@@ -52,8 +52,8 @@ class Plan:
         fitted = Fitted(fit(description, self.method, seed=rng, **first | self.sampling, **runtime))
         if fitted.problems and self.method != "ml" and not self.sampling:
             fitted = Fitted(fit(description, "nuts", seed=rng, **runtime))
-        fitted.original = description  # rather than decode what has just been encoded
-        fitted.data = description.data
+        # Rather than decode what has just been encoded.
+        fitted.original, fitted.data = description, description.data
         return fitted
 
 
@@ -92,7 +92,8 @@ def fit_pooled(
     cores: int,
 ) -> tuple[xr.DataTree, dict[str, Any]]:
     """The fit, with few of its persons' draws, and its row."""
-    description = describe(name, data, **{**plan.options, "anchor": anchor})
+    options: Options = {**plan.options, "anchor": anchor}
+    description = describe(name, data, **options)
     fitted = plan.run(description, rng, cores=cores, progress=False)
     row, tree = _row(fitted, standard_errors(fitted), cores)[0], fitted.tree
     if fitted.has("log_likelihood"):
@@ -125,7 +126,7 @@ def fit_group(
         if model != "m1_full":
             row["note"] = f"{row['note']} {note}".strip()
             result.items[model] = _item_parameters(fitted, errors)
-        result.rows[model], result.theta[model] = row, fitted.tree["scores"]["theta"].values
+        result.rows[model], result.theta[model] = row, fitted.group("scores")["theta"].values
         if pointwise is not None:
             elpd[model] = pointwise
         last = description

@@ -15,6 +15,7 @@ import xarray as xr
 
 from .._files import atomic_path
 from .._messages import listing, require_choice
+from ..scoring import estimates
 from ..survey import write_table
 from .countries_fits import FAMILIES, LEVELS, MODELS
 
@@ -103,11 +104,11 @@ class Invariance:
         from . import countries_plots
 
         require_choice("model", model, _OWN_INTENSITIES)
-        pooled = self.pooled[f"costa_{model[:2]}"]["estimates"]["time_intensity"].to_pandas()
+        pooled = estimates(self.pooled[f"costa_{model[:2]}"])["time_intensity"].to_series().dropna()
         own = self.items[self.items["model"] == model]
         by_group = own.pivot(index="group", columns="item", values="time_intensity")
-        by_group = by_group.reindex(index=self.groups, columns=pooled.dropna().index)
-        return countries_plots.time_intensity(by_group.astype(float), pooled.dropna(), model)
+        by_group = by_group.reindex(index=self.groups, columns=pooled.index)
+        return countries_plots.time_intensity(by_group.astype(float), pooled, model)
 
     def plot_means(self, models: Sequence[str] | None = None) -> Figure:
         """The groups' mean θ with 95% intervals, by default for m1 and the preferred levels."""
@@ -134,7 +135,7 @@ class Invariance:
         if models is None:
             return [MODELS[0], *(self.preferred.get(f, own[0]) for f, own in FAMILIES.items())]
         chosen = [models] if isinstance(models, str) else list(dict.fromkeys(models))
-        for model in chosen or [None]:
+        for model in chosen or [""]:
             require_choice("model", model, MODELS)
         return chosen
 
