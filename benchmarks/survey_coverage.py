@@ -1,6 +1,6 @@
 """Coverage of 95% intervals under clustered, informative sampling.
 
-python benchmarks/survey_coverage.py [--replications 400] [--items 15] [--workers 1]
+python benchmarks/survey_coverage.py [--replications 400] [--schools 100] [--students 20]
 
 The samples come from this file's own generator, not from the package's.
 """
@@ -53,7 +53,7 @@ def draw_sample(rng, schools=100, students=20, items=15, slower=1.0):
     scores = slope * theta[:, None] + intercept + rng.standard_normal((count, items)) > 0
     log_times = 4 - 0.3 * tau[:, None] + 0.45 * rng.standard_normal((count, items))
     times = np.exp(log_times) * slower ** persons[["slow"]].to_numpy()
-    return 1 * scores, times, persons
+    return 1 * scores, times, persons.assign(theta=theta)
 
 
 def fitted(model, data, rng, **options):
@@ -61,7 +61,10 @@ def fitted(model, data, rng, **options):
 
 
 def gaps(fit, design, rng, names=("girl", "private"), **options):
-    values = tt.plausible_values(fit, seed=rng, **options)
+    return gaps_in(tt.plausible_values(fit, seed=rng, **options), design, names)
+
+
+def gaps_in(values, design, names):
     return {
         f"gap: {name}": tt.survey.difference(values, design, name).iloc[0].to_dict()
         | {"true": EFFECTS.get(name, 0.0)}
@@ -86,6 +89,8 @@ def clustered(rng, **sizes):
     plain = persons.drop(columns=["weight", "school"])
     unweighted = fitted("m4", tt.from_arrays(scores, times, persons=plain), rng, covariates=FORMULA)
     return {
+        # The yardstick: what the design's own estimator covers when nothing has to be measured.
+        "true θ": gaps_in("theta", design, ["girl", "private"]),
         "formula": gaps(formula, design, rng) | coefficients(formula),
         "conditioning": gaps(conditioned, design, rng) | coefficients(conditioned, ["girl", "ses"]),
         "formula, school=False": gaps(formula, design, rng, ["private"], school=False),
@@ -142,13 +147,15 @@ def main():
     studies = {"clustered": clustered, "slower": slower_group}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=400)
-    parser.add_argument("--items", type=int, default=15)
+    parser.add_argument("--schools", type=int, default=100)
+    parser.add_argument("--students", type=int, default=20, help="in each school")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--study", choices=studies, nargs="+", default=list(studies))
     arguments = parser.parse_args()
     with default_executor(arguments.workers) as executor:
         for name in arguments.study:
-            task = partial(replicate, studies[name], items=arguments.items)
+            sizes = {"schools": arguments.schools, "students": arguments.students}
+            task = partial(replicate, studies[name], **sizes)
             table = tabulate(executor.map(task, range(arguments.replications)))
             print(table.round(3).to_string(), flush=True)
 

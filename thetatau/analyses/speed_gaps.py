@@ -118,7 +118,7 @@ def group_scores(
     for side, description in zip(SIDES, described, strict=True):
         if side not in fits:
             fits[side] = run_fit(description, method, cores=cores, seed=rng, progress=progress)
-    values = {side: plausible_values(fits[side], n, seed=rng) for side in SIDES}
+    values = {side: _values(fits[side], n, rng) for side in SIDES}
     slope, intercept = _line(values["without_times"], scale, design)
     values = {side: slope * draws + intercept for side, draws in values.items()}
 
@@ -189,6 +189,14 @@ def _scores_alone(timed: Description) -> Description:
         free_items={k: v for k, v in spec.free_items.items() if k in _ACCURACY},
     )
     return replace(timed, specification=untimed)
+
+
+def _values(fit: xr.DataTree, n: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Without an anchor θ's mean is 0 by definition, and its noise would shift every group."""
+    values, description = plausible_values(fit, n, seed=rng), Fitted(fit).description
+    if "ability_mean" in description.blocks:
+        return values
+    return values - np.average(values, axis=0, weights=description.weights)
 
 
 def _design_of(data: Responses) -> Design:

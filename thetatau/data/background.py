@@ -172,7 +172,7 @@ def principal_components(
 
 
 def _is_rare(values: np.ndarray) -> bool:
-    return np.count_nonzero(values != np.median(values.astype(float))) < MIN_STUDENTS
+    return int(np.count_nonzero(values != np.median(values.astype(float)))) < MIN_STUDENTS
 
 
 def _contrasts(

@@ -135,9 +135,6 @@ def sampling_units(description: Description) -> np.ndarray | None:
     return np.where(codes >= 0, codes, codes.max() + 1 + np.arange(len(codes)))
 
 
-_clusters = sampling_units
-
-
 def fixed_totals(description: Description, weights: np.ndarray) -> sparse.csr_array:
     """Persons by the sets whose weights are rescaled to a fixed sum: all, or each group.
 

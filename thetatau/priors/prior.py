@@ -84,8 +84,9 @@ class Prior:
 
     def __repr__(self) -> str:
         def shown(value: Value) -> str:
-            many = isinstance(value, tuple) and len(value) > 6
-            return f"{np.min(value):.3g} to {np.max(value):.3g}" if many else str(value)
+            if isinstance(value, tuple) and len(value) > 6:
+                return f"{min(value):.3g} to {max(value):.3g}"
+            return str(value)
 
         return f"{self.family}({', '.join(f'{k}={shown(v)}' for k, v in self.arguments)})"
 

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..data.covariates import SCHOOL_MEAN, school_codes
+from ..inference.persons import with_draws
 from ..likelihood import MarginalLikelihood, Persons, parameter_count, unpack
 from ..likelihood.layout import (
     ABILITY_MEAN,
@@ -65,7 +66,7 @@ def draw_within_schools(
 ) -> Iterator[Persons]:
     """Yield a draw of every person for each of the kernels' vectors."""
     observations, group = likelihood.observations, likelihood.observations.group
-    found = likelihood.persons(flats[0], rng)
+    found = with_draws(likelihood, flats[0], rng)
     for index, flat in enumerate(flats):
         _, _, population, coefficients = unpack(flat, observations.sizes)
         predicted = observations.covariates @ coefficients.T
@@ -76,7 +77,7 @@ def draw_within_schools(
         root[:, 0, 0], root[:, 1, 1] = np.sqrt(population[[RESIDUAL_VARIANCE, SPEED_VARIANCE]])
         root[:, 0, 1] = population[SPEED_EFFECT] * root[:, 1, 1]
         for _ in range(_BETWEEN_DRAWS if index else _WARM_UP):
-            residuals = np.column_stack([found.theta, found.tau]) - centre
+            residuals = np.array([found.theta, found.tau]).T - centre
             standard = _times(np.linalg.inv(root)[group], residuals)
             between, axes = _between_schools(standard, schools, observations.groups)
             # Along these axes the two effects are independent.
