@@ -11,6 +11,8 @@ import pandas as pd
 import thetatau as tt
 
 from ._messages import listing, require_count
+from .inference.methods import DEFAULT_DRAWS
+from .models.anchors import ITEM_PARAMETERS
 
 _READER_FLAGS = (
     *("scores", "times", "item", "score", "time", "person", "time_unit", "persons", "weight"),
@@ -55,7 +57,7 @@ def _say(arguments: Namespace, *parts: object) -> None:
 
 
 def _run_options(arguments: Namespace) -> dict[str, Any]:
-    return _given(arguments, "method", "draws", "chains") | {
+    return _given(arguments, "method", "draws", "chains", "cores") | {
         "progress": False if arguments.quiet else None
     }
 
@@ -122,6 +124,10 @@ def _folder(arguments: Namespace) -> Path:
 def _output_paths(arguments: Namespace, prefix: str, inputs: list[str]) -> dict[str, Path]:
     """Check before the fit, not after it, that its results can be written."""
     require_count("plausible_values=", arguments.plausible_values)
+    if arguments.plausible_values > (arguments.draws or DEFAULT_DRAWS):
+        raise ValueError("plausible_values= can be at most draws=. Ask for fewer, or more draws.")
+    if arguments.scale and not arguments.scale[1] > 0:
+        raise ValueError("scale= takes a mean and a positive SD, such as 500 100.")
     names = {name: f"{name}.{arguments.format}" for name in _TABLES}
     names |= {"fit": "fit.nc", "report": "report.html"}
     paths = {key: _folder(arguments) / f"{prefix}{name}" for key, name in names.items()}
@@ -136,7 +142,8 @@ def _output_paths(arguments: Namespace, prefix: str, inputs: list[str]) -> dict[
 def _fit_and_write(description: Any, paths: dict[str, Path], arguments: Namespace) -> None:
     data, rng = description.data, np.random.default_rng(arguments.seed)
     _say(arguments, description)
-    result = tt.fit(description, seed=rng, cores=arguments.cores, **_run_options(arguments))
+    options = _run_options(arguments)
+    result = tt.fit(description, seed=rng, **options)
     tt.save(result, paths["fit"])
     summary = tt.summary(result)
     tt.survey.write_table(tt.item_table(result), paths["items"])
@@ -155,10 +162,9 @@ def _fit_and_write(description: Any, paths: dict[str, Path], arguments: Namespac
     if arguments.no_report:
         paths.pop("report").unlink(missing_ok=True)  # an old one would describe another fit
     else:
-        tt.report(result, paths["report"], seed=rng)
+        tt.report(result, paths["report"], seed=arguments.seed, progress=options["progress"])
 
-    by_item = tuple(f"{name}[" for name in tt.models.anchors.ITEM_PARAMETERS)
-    hidden = (*by_item, *(name for name, b in description.blocks.items() if b.is_hyper))
+    hidden = (*ITEM_PARAMETERS, *(name for name, b in description.blocks.items() if b.is_hyper))
     population = summary[~summary.index.str.startswith(hidden)].iloc[:30, :4]
     if len(population):
         _say(arguments, population.round(3).to_string())

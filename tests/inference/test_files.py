@@ -51,7 +51,7 @@ def test_other_files_are_refused_with_the_reason(model, tmp_path):
     fit, path = tt.fit(model, "ml"), tmp_path / "fit.nc"
     fit.attrs["thetatau_format"] = 99
     tt.save(fit, path)
-    with pytest.raises(ValueError, match="format 99.*Upgrade"):
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade"):
         tt.load(path)
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(ValueError, match="damaged"):

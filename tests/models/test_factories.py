@@ -14,7 +14,7 @@ def data():
     )
 
 
-@pytest.mark.parametrize("name", [name for name in tt.models.NAMED_MODELS])
+@pytest.mark.parametrize("name", tt.models.NAMED_MODELS)
 def test_every_factory_returns_a_model_with_latent_persons(data, name):
     model = getattr(tt.models, name)(data)
     assert type(model) is pm.Model

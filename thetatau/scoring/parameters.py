@@ -90,12 +90,12 @@ def summary(fit: xr.DataTree, *, level: float = 0.95) -> pd.DataFrame:
         elif fitted.method == "ml":
             bounds = _interval(str(name), estimate, special.ndtri(tails[1]) * error)
         else:
-            draws = fit["posterior"][str(name)].values.reshape(fitted.draw_count, -1)
+            draws = fitted.group("posterior")[name].values.reshape(fitted.draw_count, -1)
             bounds = list(
                 np.where(np.isnan(error), np.nan, np.quantile(draws * 1.0, tails, axis=0))
             )
         if fitted.has("convergence"):
-            checks = fit["convergence"][str(name)].values.reshape(len(STATISTICS), -1)
+            checks = fitted.group("convergence")[name].values.reshape(len(STATISTICS), -1)
             extra |= dict(zip(STATISTICS, checks, strict=True))
         columns = {"estimate": estimate, "se": error, "lower": bounds[0], "upper": bounds[1]}
         index = [label(name, variable, position) for position in np.ndindex(variable.shape)]

@@ -1,0 +1,78 @@
+"""How cost grows with persons and items, and a NAEP-sized sample in one fit.
+
+python benchmarks/scaling.py growth
+python benchmarks/scaling.py laplace
+python benchmarks/scaling.py nuts
+"""
+
+import argparse
+import resource
+import time
+import timeit
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+
+import thetatau as tt
+from thetatau.inference.target import Target
+from thetatau.models.vector import FreeVector
+
+
+def gradient_cost(name, persons, items):
+    """Seconds per gradient at the true values, and peak bytes of setting it up and taking it."""
+    data = tt.simulate(name, persons=persons, items=items, seed=1)
+    tracemalloc.start()
+    vector = FreeVector(tt.models.describe(name, data), bayesian=False)
+    x = vector.pack(data.truth)
+    target = Target.at(vector, x, np.float32)
+    target(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return np.array([min(timeit.repeat(lambda: target(x), number=1, repeat=20)), peak])
+
+
+def growth():
+    for name in "m1", "m2":
+        gradient_cost(name, 100, 5)
+        base = gradient_cost(name, 5000, 20)
+        print(f"{name}, 5,000 × 20: {1e3 * base[0]:.2f} ms a gradient, {base[1] / 1e6:.0f} MB")
+        for persons, items in (50_000, 20), (5000, 200):
+            slower, larger = gradient_cost(name, persons, items) / base
+            print(f"  {persons:,} × {items}: {slower:.1f}× the time, {larger:.1f}× the memory")
+
+
+def naep_sized(method):
+    rng, count = np.random.default_rng(1), 126_700
+    persons = pd.DataFrame(rng.normal(size=(count, 25))).add_prefix("z")
+    persons.iloc[:, :15] = (persons.iloc[:, :15] > 0.5).astype(float)
+    formula = " + ".join(persons)
+    categories = np.resize([2, 2, 2, 2, 3], 178)
+    data = tt.simulate(
+        "m5",
+        persons=persons,
+        items=178,
+        blocks=10,
+        categories=categories,
+        covariates=formula,
+        seed=1,
+    )
+    persons = persons.assign(weight=rng.lognormal(0, 0.5, count))
+    data = tt.Responses.from_cells(data.cells, items=data.items, persons=persons, weight="weight")
+    start = time.perf_counter()
+    fit = tt.fit(tt.models.m5(data, covariates=formula), method, seed=1)
+    values = tt.plausible_values(fit, 20, seed=1)
+    minutes = (time.perf_counter() - start) / 60
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(
+        f"{method}: {len(data.cells.item):,} cells, {fit.attrs['free_parameters']} parameters, "
+        f"{minutes:.1f} minutes to {values.shape[1]} plausible values, peak {peak:.2f} GB, "
+        f"converged: {bool(fit.attrs['converged'])}, Pareto k: {fit.attrs.get('pareto_k')}"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", choices=("growth", "laplace", "nuts"))
+    work = parser.parse_args().work
+    growth() if work == "growth" else naep_sized(work)

@@ -1,0 +1,135 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import thetatau as tt
+from thetatau import cli
+
+WIDE = ["--scores", "y_{item}", "--times", "t_{item}", "--person", "id"]
+QUICK = ["--method", "ml", "--seed", "1", "--no-report", "--quiet"]
+
+
+@pytest.fixture(scope="module")
+def table():
+    data = tt.simulate("m1", persons=400, items=6, seed=1)
+    frame = data.scores.add_prefix("y_").join(data.times.add_prefix("t_")).reset_index(drop=True)
+    ids = ["=1+1", *(f"{k:03}" for k in range(399))]
+    return frame.assign(id=ids, country=["B", "A"] * 200, w=np.linspace(1, 3, 400))
+
+
+@pytest.fixture
+def wide(table, tmp_path):
+    table.to_csv(tmp_path / "wide.csv", index=False)
+    return tmp_path / "wide.csv"
+
+
+def run(*arguments):
+    return cli.main([str(argument) for argument in arguments])
+
+
+def test_taipei_through_m5_with_nuts(real_data, tmp_path, capsys):
+    columns = ["--scores", "ME{item}", "--times", "ME{item}_S", "--person", "IDSTUD"]
+    model = ["--model", "m5", "--covariates", "C(BSBG01) + BSBGHER + BSBGSCM", "--seed", 1]
+    assert run("fit", real_data / "timss2019_taipei.csv", *columns, *model, "--out", tmp_path) == 0
+    assert "warning" not in capsys.readouterr().err
+    values = pd.read_csv(tmp_path / "plausible_values.csv", index_col="IDSTUD")
+    assert list(values) == [f"PV{k}" for k in range(1, 11)]
+    assert list(values.index) == list(pd.read_csv(real_data / "timss2019_taipei.csv")["IDSTUD"])
+    assert values.var().mean() == pytest.approx(1, abs=0.1)
+    assert len(pd.read_csv(tmp_path / "items.csv")) == 14
+    assert tt.load(tmp_path / "fit.nc").attrs["method"] == "nuts"
+    assert "62271" in (tmp_path / "report.html").read_text()
+
+
+def test_results_are_those_of_the_python_calls(wide, tmp_path):
+    options = ["--model", "m2", "--weight", "w", "--scale", 500, 100, "--plausible-values", 3]
+    assert run("fit", wide, *WIDE, *options, *QUICK, "--out", tmp_path / "out") == 0
+    data = tt.read_wide(wide, "y_{item}", "t_{item}", person="id", weight="w")
+    scores = pd.read_csv(tmp_path / "out/scores.csv", index_col="id", dtype={"id": str})
+    np.testing.assert_allclose(scores, tt.scores(tt.fit(tt.models.m2(data), "ml")))
+    assert list(scores.index[:2]) == ["'=1+1", "000"]
+    values = pd.read_csv(tmp_path / "out/plausible_values.csv")
+    assert list(values) == ["id", "PV1", "PV2", "PV3", "w"]
+    assert np.average(values.iloc[:, 1:4].mean(axis=1), weights=values["w"]) == pytest.approx(500)
+
+
+def test_a_long_file_with_codes_and_an_anchor(table, wide, tmp_path):
+    long = pd.wide_to_long(table, ["y", "t"], "id", "item", sep="_", suffix=".+").reset_index()
+    long.loc[long["y"] == 0, "y"] = 9
+    long.to_csv(tmp_path / "long.csv", sep=";", decimal=",", index=False)
+    assert run("fit", wide, *WIDE, "--model", "m1", *QUICK, "--out", tmp_path / "a") == 0
+    columns = ["--score", "y", "--time", "t", "--missing-scores", "9=0"]
+    model = ["--model", "m1", "--anchor", tmp_path / "a/fit.nc", "--format", "parquet"]
+    assert run("fit", tmp_path / "long.csv", *columns, *model, *QUICK, "--out", tmp_path / "b") == 0
+    first, second = (
+        pd.read_csv(tmp_path / "a/scores.csv"),
+        pd.read_parquet(tmp_path / "b/scores.parquet"),
+    )
+    np.testing.assert_allclose(second["theta"], first["theta"], atol=1e-3)
+
+
+def test_demo_says_that_it_is_simulated(tmp_path, capsys):
+    assert run("demo", "--method", "ml", "--no-report", "--out", tmp_path) == 0
+    assert "SIMULATED" in capsys.readouterr().out
+    assert all(path.name.startswith("simulated_") for path in tmp_path.iterdir())
+    assert pd.read_csv(tmp_path / "simulated_plausible_values.csv").shape == (1500, 11)
+
+
+def test_invariance(wide, tmp_path):
+    options = ["--group", "country", "--cores", 1, "--quiet", "--out", tmp_path / "out"]
+    assert run("invariance", wide, *WIDE, *options) == 0
+    tables = [pd.read_csv(path) for path in (tmp_path / "out").glob("*.csv")]
+    assert any(len(table) == 18 and {"group", "model", "bic"} <= set(table) for table in tables)
+
+
+def test_audit(wide, capsys):
+    assert run("audit", wide, *WIDE) == 0
+    assert "item6" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--scores", "x_{item}"], "x_{item}"),
+        ([*WIDE, "--domain", "math"], "does not take --domain"),
+        ([*WIDE, "--covariates", "contry"], "country"),
+        ([*WIDE, "--plausible-values", "0"], "--plausible-values must be"),
+        ([*WIDE, "--plausible-values", "5000"], "--draws"),
+        ([*WIDE, "--scale", "500", "0"], "positive"),
+        ([*WIDE, "--persons", "absent.csv"], "absent.csv"),
+    ],
+)
+def test_bad_input_gives_one_message(wide, tmp_path, capsys, flags, message):
+    assert run("fit", wide, *flags, "--model", "m4", *QUICK, "--out", tmp_path / "out") == 2
+    error = capsys.readouterr().err
+    assert error.startswith("thetatau: error:")
+    assert message in error
+    assert not list((tmp_path / "out").glob("*"))
+
+
+def test_messages_name_flags(table, tmp_path, capsys):
+    table.assign(y_item1=np.resize([0, 1, 9], 400)).to_csv(tmp_path / "codes.csv")
+    assert run("audit", tmp_path / "codes.csv", *WIDE) == 2
+    assert "--missing-scores" in capsys.readouterr().err
+
+
+def test_an_input_is_never_replaced(wide, tmp_path, capsys):
+    source = wide.rename(tmp_path / "scores.csv")
+    before = source.read_bytes()
+    assert run("fit", source, *WIDE, "--model", "m1", *QUICK, "--out", tmp_path) == 2
+    assert "would replace the input" in capsys.readouterr().err
+    assert source.read_bytes() == before
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, thetatau.cli as c; c._parser(); print('numpy' in sys.modules)"
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True).stdout.strip() == b"False"
+    )
+
+
+def test_the_choices_are_the_library_s():
+    assert {*cli.MODELS, "joint"} == set(tt.models.NAMED_MODELS)
