@@ -71,19 +71,19 @@ def tests(quick):
 
 
 def impact(quick):
-    """Coverage of the values that a sample 200 times as large gives."""
+    """Coverage of the values that a sample 100 times as large gives."""
     rng = np.random.default_rng(1)
-    persons = pd.DataFrame({"boy": np.arange(600) % 2, "books": rng.normal(size=600)})
     truth = ITEMS | {"coefficient": [-0.2, 0.4], "residual_correlation": np.linspace(0, 0.35, 8)}
 
-    def changes(copies):
-        frame, formula = pd.concat([persons] * copies, ignore_index=True), "boy + books"
+    def changes(count):
+        frame = pd.DataFrame({"boy": rng.integers(2, size=count), "books": rng.normal(size=count)})
+        formula = "boy + books"
         data = tt.simulate("m5", persons=frame, items=8, seed=rng, covariates=formula, **truth)
         fits = [fit(name, data, covariates=formula) for name in ("m3", "m4", "m5")]
         return tt.diagnostics.impact(*fits, cores=1).table
 
-    true = changes(5 if quick else 200)["estimate"]
-    tables = [changes(1) for _ in range(3 if quick else 300)]
+    true = changes(3000 if quick else 60_000)["estimate"]
+    tables = [changes(600) for _ in range(3 if quick else 200)]
     columns = {
         "true": true,
         "sd": np.std([table["estimate"] for table in tables], axis=0, ddof=1),

@@ -25,11 +25,13 @@ def fits(data):
 def changes(fits):
     m3, m4, m5 = map(tt.estimates, fits)
     reliability = [tt.statistics(fit)["eap_reliability"] for fit in fits]
+    errors = [tt.statistics(fit)["average_se"] for fit in fits]
     moved = m5 - m4
     return pd.Series(
         {
             ("times", "residual_variance_fall"): 1 - m4.residual_variance / m3.residual_variance,
             ("times", "eap_reliability_change"): reliability[1] - reliability[0],
+            ("times", "average_se_change"): errors[1] - errors[0],
             ("dependence", "residual_variance_change"): moved.residual_variance,
             ("dependence", "speed_effect_change"): moved.speed_effect,
             ("dependence", "coefficient[x]_change"): moved.coefficient[0],
@@ -80,3 +82,14 @@ def test_refusals(data, fits):
     ]:
         with pytest.raises(ValueError, match=reason):
             impact(*arguments)
+
+
+def test_a_level_of_one_person_does_not_decide_the_rmsd(data, fits):
+    person = data.scores.sum(axis=1).eq(3).idxmax()  # all right or all wrong has no maximum
+    marked = data.with_persons(
+        pd.Series(data.persons.index == person, data.persons.index, name="odd")
+    )
+    check = impact(*[quick_fit(n, marked, covariates="x + y + odd") for n in ("m3", "m4", "m5")])
+    row = ("dependence", "coefficient_rmsd")
+    assert check.table.loc[row, "estimate"] == pytest.approx(changes(fits)[row], abs=5e-4)
+    assert "coefficient[odd" in check.notes[-1]

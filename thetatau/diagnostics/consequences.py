@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +18,8 @@ from ..models import Description
 from .check import Check
 from .influence import Influence, influence
 from .nesting import covariates_contained, difference, person_order
-from .sampling import total_deviations
+from .replicates import FEWEST
+from .sampling import person_weights, total_deviations
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,15 +53,21 @@ def impact(
         for name, fit in fitted.items():
             own, order = influence(fit, runtime), person_order(common, fit.description)
             found[name] = own._replace(by_person=own.by_person.take(order).reset_index(drop=True))
+    rare = _rare_levels(fitted["m4"])
     steps = {"times": _changes(common, found["m3"], found["m4"], fall=True)}
     if m5 is not None:
-        steps["dependence"] = _changes(common, found["m4"], found["m5"], fall=False)
+        steps["dependence"] = _changes(common, found["m4"], found["m5"], fall=False, rare=rare)
     table = pd.concat(steps, names=["adding", "quantity"])
     overall = {name: _intervals(common, own).filter(_SHOWN, axis=0) for name, own in found.items()}
     notes = [
         "Residual variance is the share of θ that the covariates and speed leave unexplained. It "
         "is not reliability. Intervals are 95%."
     ]
+    if rare and m5 is not None:
+        notes.append(
+            f"Left out of the changes and their RMSD, as resting on fewer than {FEWEST} persons "
+            f"or on one cluster: {listing(rare)}."
+        )
     if doubtful := [name for name, fit in fitted.items() if fit.problems]:
         notes.insert(
             0, f"These figures are unreliable, since {listing(doubtful)} did not converge."
@@ -66,7 +75,7 @@ def impact(
     return Check(
         name="Impact",
         verdict=_verdict(table),
-        advice=_advice(table, found["m4"], common),
+        advice="" if doubtful else _advice(table, found["m4"], common),
         table=table,
         overall=pd.concat(overall, names=["model", "quantity"]),
         notes=tuple(notes),
@@ -110,6 +119,16 @@ def _other_footing(reference: Fitted, fit: Fitted) -> str | None:
     return None
 
 
+def _rare_levels(fit: Fitted) -> list[str]:
+    """Such a coefficient would swamp the RMSD, and the persons' spread cannot give its error."""
+    covariates = fit.description.covariates
+    level = covariates.values[person_weights(fit.description) > 0] != 0
+    rare = covariates.indicator & (np.minimum(level.sum(axis=0), (~level).sum(axis=0)) < FEWEST)
+    if covariates.names and fit.has("design_errors"):
+        rare |= fit.group("design_errors")["one_cluster"].values
+    return [f"coefficient[{name}]" for name in compress(covariates.names, rare)]
+
+
 def _intervals(description: Description, quantities: Influence) -> pd.DataFrame:
     deviations, df = total_deviations(description, quantities.by_person.to_numpy())
     se = np.hypot(np.linalg.norm(deviations, axis=0), quantities.simulation_error)
@@ -118,10 +137,12 @@ def _intervals(description: Description, quantities: Influence) -> pd.DataFrame:
     return pd.DataFrame({"estimate": estimate, **columns})
 
 
-def _changes(description: Description, old: Influence, new: Influence, fall: bool) -> pd.DataFrame:
+def _changes(
+    description: Description, old: Influence, new: Influence, fall: bool, rare: Sequence[str] = ()
+) -> pd.DataFrame:
     """`fall` is the step to times, after which coefficients are effects at equal speed."""
     shared = [name for name in _SHOWN if name in old.estimate]
-    coefficients = [] if fall else [name for name in old.estimate.index if name not in _SHOWN]
+    coefficients = [] if fall else list(old.estimate.index.drop([*shared, *rare]))
     names = shared + coefficients
     change = Influence(
         new.estimate[names] - old.estimate[names],
@@ -193,7 +214,7 @@ def _advice(table: pd.DataFrame, m4: Influence, description: Description) -> str
     if "dependence" not in table.index:
         return ""
     errors = _intervals(description, m4)["se"].drop(["eap_reliability", "average_se"])
-    changes = table.loc["dependence"].loc[errors.index + "_change", "estimate"]
+    changes = table.loc["dependence", "estimate"].reindex(errors.index + "_change")
     sizes = changes.abs().to_numpy() / errors
     largest = f"{sizes.max():.2f} of its standard error in m4"
     if sizes.max() < 0.5:

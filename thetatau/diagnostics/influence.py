@@ -13,7 +13,7 @@ from ..inference import Fitted
 from ..inference.convergence import label
 from ..inference.mode import find_mode
 from ..inference.runtime import Runtime
-from ..inference.sandwich import person_scores
+from ..inference.sandwich import Linearisation
 from ..models.vector import FreeVector
 from ..scoring import reliability
 from .sampling import person_weights
@@ -35,26 +35,28 @@ def influence(fitted: Fitted, runtime: Runtime) -> Influence:
     labels = [label(n, estimates[n], at) for n in names for at in np.ndindex(estimates[n].shape)]
     labels += ["eap_reliability", "average_se"]
     mode = find_mode(FreeVector(description, bayesian=fitted.method != "ml"), runtime)
-    vector, points = mode.target.vector, np.vstack([mode.x, mode.x + _STEP * mode.root.T])
+    linear = Linearisation(mode)
+    changes = _STEP * np.eye(linear.size + 1, linear.size, -1)
 
     def precision(rows: range) -> list[tuple[float, float]]:
-        found = (mode.target.likelihood.persons(vector.forward(points[row])[1]) for row in rows)
+        found = (mode.target.likelihood.persons(linear.flat(changes[row])) for row in rows)
         return [reliability(p.theta_mean, np.sqrt(p.theta_variance), weights) for p in found]
 
-    named = vector.named(points)
+    named = linear.named(changes)
     moved = np.hstack(
         [
-            *(named[name][1].reshape(len(points), -1) for name in names),
-            np.vstack(list(runtime.batches("Joint errors", precision, len(points), 8))),
+            *(named[name][1].reshape(len(changes), -1) for name in names),
+            np.vstack(list(runtime.batches("Joint errors", precision, len(changes), 8))),
         ]
     )
-    by_person = person_scores(mode) @ (mode.root @ (moved[1:] - moved[0]) / _STEP)
+    slopes = (moved[1:] - moved[0]) / _STEP
+    by_person = linear.contributions @ (linear.response @ slopes)
     scores = fitted.group("scores")
     mean, sd = scores["theta"].values, scores["theta_se"].values
     by_person[:, -2:] += _direct_influence(mean, sd, weights)
 
     values = [estimates[name].values.ravel() for name in names]
-    noise = np.linalg.norm(moved[1:] - moved[0], axis=0) / _STEP / np.sqrt(_effective_draws(fitted))
+    noise = np.linalg.norm(slopes[: len(mode.x)], axis=0) / np.sqrt(_effective_draws(fitted))
     return Influence(
         pd.Series(np.append(np.concatenate(values), reliability(mean, sd, weights)), labels),
         pd.DataFrame(by_person, columns=labels),

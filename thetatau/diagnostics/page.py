@@ -173,6 +173,7 @@ def _plan(fitted: Fitted, checks: bool, seed: int | None) -> list[tuple[str, str
 def _audit(fitted: Fitted, part: Part) -> None:
     audit = fitted.data.audit()
     part.preformatted, part.flagged = audit.overview, bool(audit.concerns)
+    part.verdict = "\n".join(audit.concerns)
     informative = (audit.table.notna() & ~audit.table.isin([0, ""])).any()
     part.tables.append(_table("What was read, by item", audit.table.loc[:, informative]))
     part.pictures.append(_picture(fitted.data.plot(), "The booklet pattern, and times by score"))

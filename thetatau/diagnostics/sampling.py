@@ -1,8 +1,9 @@
 """How totals over persons vary between samples."""
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 
+from ..inference.sandwich import fixed_totals, sampling_units
 from ..models import Description
 
 
@@ -18,22 +19,19 @@ def total_deviations(description: Description, values: np.ndarray) -> tuple[np.n
     with weights the design's, or else the schools; otherwise the persons.
     """
     data, weights = description.data, person_weights(description)
-    # Weights are rescaled to a fixed sum, so only deviations from the weighted mean can vary.
-    values = values - np.average(values, axis=0, weights=weights)
+    sets = fixed_totals(description, weights)
+    values = values - sets @ (sets.T @ (weights[:, None] * values))
     if description.weights is None:
         return values * np.sqrt(len(values) / max(len(values) - 1, 1)), np.inf
     if data.design is not None:
         raw = data.design.weights.to_numpy(float)
         rescale = np.divide(weights, raw, out=np.zeros_like(raw), where=raw > 0)
         return data.design.deviations(rescale[:, None] * values), data.design.df
-    rows = units = np.flatnonzero(weights > 0)
-    if data.schools is not None:
-        schools = data.schools.codes[rows].astype(np.int64)
-        units = np.where(schools >= 0, schools, -1 - rows) if np.ptp(schools) else rows
-    units = np.unique(units, return_inverse=True)[1]
-    df = max(int(units.max()), 1)
-    totals = sparse.csr_array((weights[rows], (units, rows)), (df + 1, len(weights))) @ values
-    return totals * np.sqrt((df + 1) / df), df
+    rows, units = np.flatnonzero(weights > 0), sampling_units(description)
+    units = units[rows] if units is not None and np.ptp(units[rows]) else rows
+    totals = pd.DataFrame(weights[rows, None] * values[rows]).groupby(units).sum().to_numpy()
+    df = max(len(totals) - sets.shape[1], 1)
+    return totals * np.sqrt(len(totals) / df), df
 
 
 def total_errors(description: Description, values: np.ndarray) -> np.ndarray:
