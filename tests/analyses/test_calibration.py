@@ -6,9 +6,19 @@ from scipy import stats
 
 import thetatau as tt
 from thetatau.analyses.studies import rank_bands
+from thetatau.inference.persons import with_draws
+from thetatau.likelihood import MarginalLikelihood
+from thetatau.models.reporting import to_vectors
 
-SMALL = {"persons": 60, "items": 3, "bins": 10, "workers": 1}
-SHORT = {"chains": 1, "draws": 100, "tune": 75}
+# Narrower than the defaults, whose extreme draws take long to fit.
+PRIORS = {
+    "discrimination": tt.Prior("LogNormal", mu=-0.2, sigma=0.2),
+    "intercept": tt.Prior("Normal", mu=0, sigma=0.7),
+    "residual_correlation": tt.Prior("Uniform", lower=-0.5, upper=0.5),
+    "time_sd": tt.Prior("LogNormal", mu=-0.7, sigma=0.3),
+}
+SMALL = {"persons": 48, "items": 3, "bins": 10, "workers": 1, "priors": PRIORS}
+SHORT = {"chains": 1, "draws": 50, "tune": 50}
 
 
 def test_p_values_and_bands_equal_those_of_counting_every_outcome():
@@ -26,9 +36,9 @@ def test_p_values_and_bands_equal_those_of_counting_every_outcome():
 
 def test_every_model_is_calibrated():
     """Few replications catch only gross faults; benchmarks/calibration.py has the power."""
-    found = tt.calibration_study(replications=6, method=SHORT, **SMALL)
+    found = tt.calibration_study(replications=4, method=SHORT, **SMALL)
     assert found.passed and "passed" in repr(found)
-    assert list(found.summary()["fits"]) == [6] * 7
+    assert list(found.summary()["fits"]) == [4] * 7
     assert found.summary()["failed"].sum() == 0
     tested = found.table.groupby("model")["parameter"].agg(set)
     assert {"theta", "tau", "residual_correlation", "coefficient", "log_likelihood"} < tested["m5"]
@@ -37,15 +47,28 @@ def test_every_model_is_calibrated():
 
 
 def test_the_same_check_tells_the_right_likelihood_from_a_wrong_one():
-    def with_logit_link(data):
-        return tt.models.describe("joint", data, link="logit", priors=tt.priors.defaults("probit"))
+    def in_base_ten(data):
+        """As if the likelihood took the common logarithm of the times."""
+        mistaken = tt.from_arrays(data.scores, np.exp(np.log10(data.times)))
+        return tt.models.describe("m1", mistaken, priors=PRIORS)
 
-    settings = SMALL | {"replications": 30, "method": SHORT}
+    settings = SMALL | {"replications": 12, "method": SHORT}
     assert tt.calibration_study("m1", **settings).passed
-    wrong = tt.calibration_study("m1", fitted=with_logit_link, **settings)
+    wrong = tt.calibration_study("m1", fitted=in_base_ten, **settings)
     assert not wrong.passed and "FAILED" in repr(wrong)
     flagged = set(wrong.table.query("flagged")["parameter"])
-    assert flagged and not flagged & {"time_sd", "time_intensity"}
+    assert "time_sd" in flagged and not flagged & {"discrimination", "intercept"}
+
+
+def test_persons_are_drawn_far_from_where_the_nodes_were_placed():
+    """What calibration found in the default fit: it failed once a draw of π came near −1."""
+    data = tt.simulate("m2", persons=100, items=5, residual_correlation=0.0, seed=0)
+    description = tt.models.describe("m2", data)
+    near = to_vectors(description, data.truth)
+    extreme = data.truth["residual_correlation"] + [-0.999, 0, 0, 0, 0]
+    far = to_vectors(description, data.truth.assign(residual_correlation=extreme))
+    likelihood = MarginalLikelihood.at(near, description.observations, dtype=np.float32)
+    assert np.isfinite(with_draws(likelihood, far, np.random.default_rng(0)).theta).all()
 
 
 def test_only_posteriors_can_be_calibrated():

@@ -140,6 +140,13 @@ def test_anchors_name_the_truth_or_an_earlier_model():
     assert "speed_mean" in recorded["known"] and "time_sd" not in recorded["known"]
 
 
+def test_a_regression_gets_the_generators_covariates_unless_it_names_its_own():
+    models = {"m3": {}, "bare": {"model": "m3", "covariates": None}}
+    settings = {"generators": {"m4": {"covariates": ["ses"]}}, "models": models}
+    found = tt.study(DESIGN, **SMALL | settings).summary("coefficient", entries=True)
+    assert found[["model", "entry"]].values.tolist() == [["m3", "ses"]]
+
+
 def test_failures_are_counted_and_shown():
     def generator(seed, broken):
         if broken:

@@ -142,8 +142,8 @@ def simulate(
         raise ValueError("sample= selects on the θ that it draws, so theta cannot be given too.")
     cells, truth = draw_data(description, truth, chosen, standard_scores, rng)
     truth.attrs = {"model": spec.name, "link": spec.link, "partial_credit": spec.partial_credit}
-    if isinstance(covariates, str):
-        truth.attrs["covariates"] = covariates
+    if isinstance(covariates, str | list | tuple):
+        truth.attrs["covariates"] = covariates if isinstance(covariates, str) else list(covariates)
     extras = "".join(f"; {part}" for part in (sample, *chosen) if part is not None)
     note = f"Simulated, not real: drawn from {origin}{extras}. The true values are in .truth."
     return replace(data, cells=cells, truth=truth, record=Record(notes=(note,)))

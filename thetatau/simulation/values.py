@@ -91,7 +91,10 @@ def _aligned(name: str, value: xr.DataArray, labels: Labels, by_group: bool) -> 
     for dim in (str(dim) for dim in value.dims if dim != "threshold"):
         wanted = pd.Index(labels[dim]).map(str)
         if dim in value.coords:
-            found = value.get_index(dim).map(str).get_indexer(wanted)
+            own = value.get_index(dim).map(str)
+            if own.has_duplicates:
+                raise ValueError(f"{name} has several values for {listing(own[own.duplicated()])}.")
+            found = own.get_indexer(wanted)
             if (found < 0).any():
                 raise ValueError(f"{name} has no value for {dim} {listing(wanted[found < 0])}.")
             value = value.isel({dim: found})

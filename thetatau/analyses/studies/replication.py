@@ -128,6 +128,8 @@ class _Replication:
         else:
             options = {name: value for name, value in model.items() if name != "model"}
             if (NAMED_MODELS[model["model"]] | options).get("regression") and truth is not None:
+                if "coefficient" in truth and "covariates" not in options | truth.attrs:
+                    raise ValueError("The generator has covariates but no formula. Name them here.")
                 options.setdefault("covariates", truth.attrs.get("covariates"))
             if isinstance(anchor := options.get("anchor"), str):
                 options["anchor"] = truth if anchor == "truth" else fits.get(anchor)
