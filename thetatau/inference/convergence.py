@@ -17,6 +17,7 @@ QUADRATURE_LIMIT = 0.1
 STATISTICS = ("r_hat", "ess_bulk", "ess_tail")
 # Unconstrained SDs and slopes past which the likelihood is as good as flat.
 _FLAT_SD, _STEEP = 5.0, 15.0
+_LEAST_VARIANCE = 1e-3  # of θ: near 0, the grid cannot resolve it and the curvature misleads
 
 
 class ConvergenceWarning(UserWarning):
@@ -123,7 +124,8 @@ def optimum_problems(mode: Mode, coords: Mapping[str, Any]) -> list[str]:
     for name, block in vector.blocks.items():
         own, flat = vector.slices[name], np.zeros(block.free.shape, bool)
         steep = name == "discrimination" and np.abs(mode.x[own]) > _STEEP
-        flat[block.free] = (spread[own] > _FLAT_SD) | steep
+        collapsed = name == "ability_variance" and mode.x[own] < np.log(_LEAST_VARIANCE)
+        flat[block.free] = (spread[own] > _FLAT_SD) | steep | collapsed
         flags[name] = xr.DataArray(flat, {dim: coords[dim] for dim in block.dims}, block.dims)
     if names := _where(flags):
         return [
