@@ -99,5 +99,6 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=studies)
     parser.add_argument("--quick", action="store_true", help="only check that it runs")
     arguments = parser.parse_args()
-    warnings.simplefilter("once")
+    # The refits are short on purpose: each needs only one mean over its draws.
+    warnings.simplefilter("ignore" if arguments.study == "loo" else "once", tt.ConvergenceWarning)
     studies[arguments.study](arguments.quick)
