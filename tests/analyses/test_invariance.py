@@ -155,12 +155,23 @@ def test_groups_that_cannot_be_fitted_are_reported_and_stop_nothing(tmp_path):
     assert table.loc["C02", "fitted"].tolist() == [True] + [False] * 8
     assert failures.loc["C02", "note"].str.contains("no response times").all()
     assert not table.loc[["C03", "C04"], "fitted"].any()
-    assert failures.loc["C04", "note"].str.contains("weight").all()
+    assert "weight" in failures.loc[("C04", "m1_full"), "note"]
     assert not table.loc["C05", "converged"].any()
     assert not table.drop(["C00", "C01"], level=0)["preferred"].any()
     assert result.totals.loc["m2_weak", "groups"] == 2
     assert "C02" in repr(result)
     assert all(path.stat().st_size for path in result.write(tmp_path))
+
+
+def test_degenerate_fits_of_tiny_groups_do_not_decide_the_totals():
+    drawn = countries.draw([600, 3, 4, 5, 5, 6], seed=2, items=6)
+    with pytest.warns(tt.ConvergenceWarning, match="failed their checks"):
+        result = tt.invariance(countries.read(drawn))
+    table = result.table
+    assert not table.query("ability_variance < 1e-4")["converged"].any()
+    assert table.query("preferred")["converged"].all()
+    assert (result.totals["log_likelihood"] < 0).all()
+    assert "could not be compared in" in " ".join(repr(result).split())
 
 
 def test_a_lost_worker_costs_only_its_group(data, result):

@@ -47,6 +47,8 @@ def test_deviations_are_ranked_and_follow_the_truth(varied):
     for name, rows in table.groupby("parameter"):
         assert rows["deviation"].abs().is_monotonic_decreasing
         gaps = drawn.gaps[name] - drawn.gaps[name].mean()
+        if name == "time_intensity":  # what a country's items share cannot be told from its speed
+            gaps = gaps.sub(gaps.mean(axis=1), axis=0)
         truth = gaps.stack()[list(zip(rows["group"], rows["item"], strict=True))]
         assert np.corrcoef(rows["deviation"], truth)[0, 1] > 0.8
         np.testing.assert_allclose(rows["upper"] - rows["lower"], 3.92 * rows["se"], rtol=0.1)

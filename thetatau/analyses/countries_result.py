@@ -166,13 +166,15 @@ class Invariance:
         ]
         for family in FAMILIES:
             if (model := self.preferred.get(family)) is None:
-                lines.append(f"costa_{family}: no group could be fitted at every level.")
+                lines.append(f"costa_{family}: the levels could be compared in no group.")
                 continue
             row = self.totals.loc[model]
             lines.append(
                 f"costa_{family}: {LEVELS[model[3:]]} invariance is preferred in total, and in "
                 f"{row['preferred_in']} of {row['groups']} groups."
             )
+            if len(left_out := self.groups[self.fit_table[f"preferred_{family}"].isna()]):
+                lines[-1] += f" The levels could not be compared in {listing(left_out)}."
         if (high := self.table.get("high_pareto_k")) is not None and high.sum():
             lines.append(
                 f"In {(high > 0).sum()} fits, LOO is unreliable for up to {high.max():.0f} "

@@ -42,6 +42,9 @@ def _ranked(rows: pd.DataFrame, covariance: pd.DataFrame | None) -> pd.DataFrame
     for models in FAMILIES.values():
         if np.isfinite(loss[models]).all():
             best = loss[models].idxmin()
+            # In a tiny group the likelihood can be unbounded, which would decide the totals too.
+            if by_bic and "converged" in rows and not rows.loc[best, "converged"]:
+                continue
             result.loc[models, shortfall] = loss[models] - loss[best]
             result.loc[best, "preferred"] = True
             if covariance is not None:
@@ -64,13 +67,14 @@ def by_group_and_model(groups: Groups, members: dict[Any, np.ndarray], method: s
 
 
 def totals(table: pd.DataFrame, groups: Groups) -> pd.DataFrame:
-    """Sums by model. The levels of a family are summed over the groups that have all four."""
+    """Sums by model. A family is summed over the groups that have a preferred level in it."""
     by_bic = "bic" in table
     criteria = ["log_likelihood", "bic"] if by_bic else ["elpd"]
     parts, covariance = [], pd.DataFrame(0.0, MODELS, MODELS)
     for models in (MODELS[:1], *FAMILIES.values()):
         rows = table[table["model"].isin(models)]
-        rows = rows[rows.groupby("group")["fitted"].transform("all")].assign(groups=1)
+        counted = rows.groupby("group")["preferred" if len(models) > 1 else "fitted"]
+        rows = rows[counted.transform("any")].assign(groups=1)
         sums = rows.groupby("model")[["groups", "n", "free_parameters", *criteria, "preferred"]]
         parts.append(sums.sum().reindex(models).rename(columns={"preferred": "preferred_in"}))
         for name in rows["group"].unique():
