@@ -85,7 +85,7 @@ def by_nuts(
         error = quadrature_error(mode, draws, runtime)
         if error <= convergence.QUADRATURE_LIMIT or mode.target.likelihood.level >= MOST_LEVELS:
             break
-        mode = mode.refined(2)
+        mode = mode.refined(draws)
     problems = convergence.divergence_problems(sample_stats)
     problems += convergence.mixing_problems(statistics) + convergence.quadrature_problems(error)
     groups = _bayesian_groups(mode, draws, shape, runtime, rng)
@@ -98,12 +98,12 @@ def _checked_mode(
 ) -> tuple[Mode, float]:
     """The posterior mode, with a quadrature that also holds across the normal around it."""
     mode = find_mode(FreeVector(description, bayesian=True), runtime)
-    around = mode.x + rng.standard_normal((10, len(mode.x))) @ mode.root.T
+    around = mode.x + rng.standard_normal((200, len(mode.x))) @ mode.root.T
     while True:
         error = quadrature_error(mode, around, runtime)
         if error <= convergence.QUADRATURE_LIMIT / 2 or mode.target.likelihood.level >= MOST_LEVELS:
             return mode, error
-        mode = mode.refined(1)
+        mode = mode.refined(around)
 
 
 def _sample_until_mixed(

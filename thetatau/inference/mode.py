@@ -12,6 +12,7 @@ from .runtime import Runtime
 from .target import Target
 
 MOST_LEVELS = 5
+_STRATA = np.array([0, 0.2, 0.4, 0.6, 0.75, 0.87, 0.94, 0.98, 0.995, 1])
 _LEAST_CURVATURE = 1e-7  # of the scaled Hessian, whose diagonal is near 1
 
 
@@ -24,8 +25,11 @@ class Mode:
     distance: float  # to the true mode by Newton's estimate, in SDs
     quadrature_shift: float  # how far a finer quadrature would move the mode, in SDs
 
-    def refined(self, more_levels: int) -> Self:
-        return replace(self, target=self.target.resized(self.x, more_levels))
+    def refined(self, draws: np.ndarray) -> Self:
+        """With a quadrature that also serves the bulk of these draws, and their steep end."""
+        flats = self.target.vector.expand(_stratified(self.target, draws)[[0, 2, 4, 6]])[1]
+        likelihood = self.target.likelihood.covering(flats)
+        return replace(self, target=replace(self.target, likelihood=likelihood))
 
 
 def find_mode(vector: FreeVector, runtime: Runtime) -> Mode:
@@ -126,18 +130,24 @@ def _newton(
     return x, gradient
 
 
+def _stratified(target: Target, draws: np.ndarray) -> np.ndarray:
+    """One draw of each stratum. The strata narrow towards the steepest, where errors gather."""
+    draws = draws[:: max(len(draws) // 1000, 1)]
+    order = np.argsort([target.likelihood.steepness(target.vector.forward(x)[1]) for x in draws])
+    return draws[order[((_STRATA[:-1] + _STRATA[1:]) / 2 * len(draws)).astype(int)]]
+
+
 def quadrature_error(mode: Mode, draws: np.ndarray, runtime: Runtime) -> float:
-    """The SD, over a few draws, of the error in the log-likelihood.
+    """The SD, over the draws, of the error in the log-likelihood.
 
     An error that is the same everywhere leaves the posterior as it is. This SD bounds how far
     any posterior mean is from where it should be, in posterior SDs.
     """
-    chosen = draws[np.linspace(0, len(draws) - 1, 10).astype(int)]
+    target, chosen = mode.target, _stratified(mode.target, draws)
 
     def error(indices: range) -> float:
         x = chosen[indices[0]]
-        return mode.target.finer(x)(x)[0] - mode.target(x)[0]
+        return target.finer(x)(x)[0] - target(x)[0]
 
-    return float(
-        np.std(list(runtime.batches("Checking quadrature", error, len(chosen), 1)), ddof=1)
-    )
+    errors = list(runtime.batches("Checking quadrature", error, len(chosen), 1))
+    return float(np.sqrt(np.cov(errors, aweights=np.diff(_STRATA))))

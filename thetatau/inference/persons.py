@@ -31,7 +31,7 @@ def with_draws(
 
     There, as when some |π| nears 1, the nodes guide the rejection sampler too poorly to succeed.
     """
-    found = likelihood.persons(flat, rng)
+    found = likelihood.suited_to(flat).persons(flat, rng)
     if found.theta is not None and np.isnan(found.theta).any():
         return likelihood.resized(flat).persons(flat, rng)
     return found

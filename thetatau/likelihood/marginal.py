@@ -46,6 +46,7 @@ class MarginalLikelihood:
     rule: passes.Rule
     level: int
     node_counts: np.ndarray | None
+    sized_at: np.ndarray
 
     @classmethod
     def at(
@@ -61,7 +62,7 @@ class MarginalLikelihood:
         by_seat = (layout.person >= 0) * (1.0 if weights is None else weights[layout.person])
         bounds = _stretches(0, len(by_seat))
         rule, counts = _choose(flat, observations, layout, scores, None, level, dtype)
-        return cls(observations, layout, scores, by_seat, bounds, dtype, rule, level, counts)
+        return cls(observations, layout, scores, by_seat, bounds, dtype, rule, level, counts, flat)
 
     def resized(self, flat: np.ndarray, level: int | None = None) -> Self:
         """Sized anew at other parameters. Each higher level is several times as accurate."""
@@ -69,7 +70,29 @@ class MarginalLikelihood:
         rule, counts = _choose(
             flat, self.observations, self.layout, self.scores, self.rule, level, self.dtype
         )
+        return replace(self, rule=rule, level=level, node_counts=counts, sized_at=flat)
+
+    def covering(self, flats: np.ndarray) -> Self:
+        """One level finer, and fine enough for each of these parameter vectors too."""
+        level, rule = self.level + 1, self.rule
+        if not isinstance(rule, Nodes) or self.node_counts is None:
+            return self.resized(max([self.sized_at, *flats], key=self.steepness), level)
+        counts = self.node_counts
+        for flat in flats:
+            needed = quadrature.size_nodes(
+                flat, self.layout, rule.cells, rule.placement, level, self.dtype
+            )
+            counts = np.maximum(counts, needed)
+        rule = quadrature.build_nodes(counts, rule.placement, rule.cells, self.dtype)
         return replace(self, rule=rule, level=level, node_counts=counts)
+
+    def steepness(self, flat: np.ndarray) -> float:
+        return quadrature.steepness(flat, self.layout.sizes)
+
+    def suited_to(self, flat: np.ndarray) -> Self:
+        """Itself, unless these parameters are far steeper than those that it was sized at."""
+        strained = self.steepness(flat) > 1.5 * self.steepness(self.sized_at)
+        return self.resized(flat) if strained else self
 
     def finer(self, flat: np.ndarray) -> Self:
         """With twice the nodes along each axis, placed for `flat`: the yardstick of the error."""

@@ -11,6 +11,7 @@ from .lanes import WIDTH
 from .layout import (
     ABILITY_MEAN,
     CROSS_LOADING,
+    DEPENDENCE,
     PARTIAL_CREDIT,
     PROBIT,
     RESIDUAL_VARIANCE,
@@ -21,6 +22,7 @@ from .layout import (
     Layout,
     Observations,
     Parameters,
+    Sizes,
     starts,
     unpack,
 )
@@ -39,6 +41,12 @@ def _ability_sd(parameters: Parameters) -> np.ndarray:
     population = parameters.population
     from_speed = population[SPEED_EFFECT] ** 2 * population[SPEED_VARIANCE]
     return np.sqrt(population[RESIDUAL_VARIANCE] + from_speed)
+
+
+def steepness(flat: np.ndarray, sizes: Sizes) -> float:
+    """How sharply the steepest item cuts a posterior off, which is what strains a rule."""
+    items = unpack(flat, sizes).items
+    return float(np.sqrt(((1 + items[SLOPE] ** 2) / (1 - items[DEPENDENCE] ** 2)).max()))
 
 
 def choose_grid(
