@@ -45,7 +45,7 @@ def plot_accuracy_by_time(
     subject = Subject(fit)
     subject.require_times("plot_accuracy_by_time")
     named = _positions(subject.names, items, most)
-    points = by_time_residual(subject, Settings(seed, replicates=100))
+    points = by_time_residual(subject, Settings(seed, replicates=100, progress=False))
     figure, panels = _panels("Accuracy against time", subject.names, points, named, most)
     for axes, item in panels:
         x, middle, reach = points.x[item], points.expected[item], 1.96 * points.se[item]
