@@ -35,6 +35,7 @@ def overview(data: Responses, items: Sequence[str] | None) -> Figure:
             bottom.suptitle(f"Times by score{some if len(shown) < len(timed) else ''}")
             _times(bottom, data, shown, rows)
         _pattern((top if rows else figure).subplots(), data)
+    plt.close(figure)  # or Jupyter shows it twice
     return figure
 
 
