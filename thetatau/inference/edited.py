@@ -49,6 +49,7 @@ def as_it_stands(
         initvals=None if description is None else _starting_point(model, description),
         random_seed=rng,
         progressbar=not runtime.bar.disable,
+        quiet=runtime.bar.disable,
         compute_convergence_checks=False,
         model=model,
     )
