@@ -1,3 +1,5 @@
+import re
+import shlex
 import subprocess
 import sys
 
@@ -133,3 +135,27 @@ def test_help_imports_nothing_heavy():
 
 def test_the_choices_are_the_library_s():
     assert {*cli.MODELS, "joint"} == set(tt.models.NAMED_MODELS)
+
+
+def test_invariance_never_replaces_its_input(wide, tmp_path, capsys):
+    source = wide.rename(tmp_path / "scores.csv")
+    before = source.read_bytes()
+    assert run("invariance", source, *WIDE, "--group", "country", "--out", tmp_path) == 2
+    assert "would replace the input" in capsys.readouterr().err
+    assert source.read_bytes() == before
+
+
+@pytest.mark.parametrize("code", [9, -99, "No Response"])
+def test_the_advice_in_a_message_can_be_typed_as_it_stands(table, tmp_path, capsys, code):
+    table.assign(y_item1=[0, 1, 1, code] * 100).to_csv(tmp_path / "codes.csv")
+    assert run("audit", tmp_path / "codes.csv", *WIDE) == 2
+    advice = re.search(r"pass (--missing.*), or (--missing.*) to score it", capsys.readouterr().err)
+    for flags in advice.groups():
+        assert run("audit", tmp_path / "codes.csv", *WIDE, *shlex.split(flags)) == 0
+
+
+@pytest.mark.parametrize("flags", [["--missing-scores", "9=wrong"], ["--seed", "-1"]])
+def test_a_bad_number_names_its_flag(wide, tmp_path, capsys, flags):
+    with pytest.raises(SystemExit):
+        run("fit", wide, *WIDE, "--model", "m1", "--out", tmp_path, *flags)
+    assert f"argument {flags[0]}" in capsys.readouterr().err

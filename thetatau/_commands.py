@@ -2,6 +2,7 @@
 
 import inspect
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,6 @@ def _read(arguments: Namespace) -> tt.Responses:
         raise ValueError("Give one file. A second one with person variables goes in persons=.")
     if "design" in options:
         options["design"] = getattr(tt.survey, options["design"])
-    if "missing_scores" in options:
-        pairs = (code.partition("=") for code in options["missing_scores"])
-        options["missing_scores"] = {code: int(to) if to else None for code, _, to in pairs}
     if "keys" in options:
         options["keys"] = dict(key.partition("=")[::2] for key in options["keys"])
     data = reader(*arguments.files, **options)
@@ -67,8 +65,8 @@ def audit(arguments: Namespace) -> None:
 
 
 def fit(arguments: Namespace) -> None:
-    inputs = [*arguments.files, *_given(arguments, "persons", "anchor").values()]
-    paths = _output_paths(arguments, "", inputs)
+    paths = _output_paths(arguments, "")
+    _spare_inputs(paths.values(), arguments, "persons", "anchor")
     data = _read(arguments)
     _say(arguments, data)
     covariates = arguments.covariates
@@ -84,7 +82,7 @@ def fit(arguments: Namespace) -> None:
 
 
 def demo(arguments: Namespace) -> None:
-    paths = _output_paths(arguments, "simulated_", [])
+    paths = _output_paths(arguments, "simulated_")
     rng, count = np.random.default_rng(2027), 1500
     persons = pd.DataFrame(
         {"sex": rng.choice(["boy", "girl"], count), "resources": rng.normal(10, 2, count)},
@@ -107,9 +105,12 @@ def demo(arguments: Namespace) -> None:
 
 
 def invariance(arguments: Namespace) -> None:
+    from .analyses.countries_result import FILES
+
+    folder = _folder(arguments)
+    _spare_inputs([folder / name for name in FILES], arguments, "persons")
     data = _read(arguments)
     _say(arguments, data)
-    folder = _folder(arguments)
     result = tt.invariance(data, seed=arguments.seed, **_run_options(arguments))
     result.write(folder)
     _say(arguments, result, f"Wrote the tables and figures to {folder}")
@@ -121,7 +122,7 @@ def _folder(arguments: Namespace) -> Path:
     return folder
 
 
-def _output_paths(arguments: Namespace, prefix: str, inputs: list[str]) -> dict[str, Path]:
+def _output_paths(arguments: Namespace, prefix: str) -> dict[str, Path]:
     """Check before the fit, not after it, that its results can be written."""
     require_count("plausible_values=", arguments.plausible_values)
     if arguments.plausible_values > (arguments.draws or DEFAULT_DRAWS):
@@ -130,13 +131,17 @@ def _output_paths(arguments: Namespace, prefix: str, inputs: list[str]) -> dict[
         raise ValueError("scale= takes a mean and a positive SD, such as 500 100.")
     names = {name: f"{name}.{arguments.format}" for name in _TABLES}
     names |= {"fit": "fit.nc", "report": "report.html"}
-    paths = {key: _folder(arguments) / f"{prefix}{name}" for key, name in names.items()}
-    read = {Path(path).expanduser().resolve() for path in inputs}
-    if clashes := [path for path in paths.values() if path.resolve() in read]:
+    return {key: _folder(arguments) / f"{prefix}{name}" for key, name in names.items()}
+
+
+def _spare_inputs(outputs: Iterable[Path], arguments: Namespace, *flags: str) -> None:
+    """By the files themselves, since some systems take Scores.csv and scores.csv for one."""
+    inputs = [*arguments.files, *_given(arguments, *flags).values()]
+    read = [path for name in inputs if (path := Path(name).expanduser()).exists()]
+    if clashes := [path for path in outputs if path.exists() and any(map(path.samefile, read))]:
         raise ValueError(
             f"Writing would replace the input {listing(clashes)}. Choose another out=."
         )
-    return paths
 
 
 def _fit_and_write(description: Any, paths: dict[str, Path], arguments: Namespace) -> None:

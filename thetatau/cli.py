@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
@@ -18,6 +19,17 @@ def _names(text: str) -> str | list[str]:
 
 def _list(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
+
+
+def _whole(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+    return int(text)
+
+
+def _codes(text: str) -> dict[str, int | None]:
+    pairs = (code.partition("=") for code in _list(text))
+    return {code.strip(): _whole(score) if score else None for code, _, score in pairs}
 
 
 def _add_data(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +54,7 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     add("--school", type=_names, help="the column of schools")
     add("--items", type=_list, help="the items to keep")
     add("--variables", type=_list, help="the person variables to keep")
-    add("--missing-scores", type=_list, help="codes for no score; 9=0 recodes 9 as wrong")
+    add("--missing-scores", type=_codes, help="codes for no score; 9=0 recodes 9 as wrong")
     add("--missing-times", type=_list, help="codes for no time")
     add("--max-score", type=int, help="the highest true score")
     add("--max-time", type=float, help="the longest true time")
@@ -64,7 +76,7 @@ def _add_run(parser: argparse.ArgumentParser, method: str, out: str | None = Non
     add = parser.add_argument_group("fitting").add_argument
     add("--out", metavar="DIR", required=out is None, default=out, help="the folder to write to")
     add("--method", choices=METHODS, default=method, help=f"default: {method}")
-    add("--seed", type=int, help="the same seed gives the same results")
+    add("--seed", type=_whole, help="the same seed gives the same results")
     add("--cores", type=int, help="default: all")
     add("--draws", type=int, help="per chain")
     add("--chains", type=int)
@@ -119,9 +131,15 @@ def _as_flags(message: str, arguments: argparse.Namespace) -> str:
     def flag(match: re.Match[str]) -> str:
         if match[1] not in arguments:
             return match[0]
-        return f"--{match[1].replace('_', '-')}" + " " * bool(match[2])
+        name = f"--{match[1].replace('_', '-')}"
+        if match[2] is None:
+            return name + " " * bool(match[3])
+        value = re.sub(r"['\"]|, \.\.\.", "", match[2]).replace(": ", "=").replace(", ", ",")
+        # After a space, a list that begins with a minus sign would be taken for a flag.
+        return name + ("=" if value.startswith("-") else " ") + shlex.quote(value)
 
-    return re.sub(r"(?<![\w'\"])([a-z_]+)=(?=([^\s.,:;)]?))", flag, message)
+    collection = r"[\[{]([^\]}]*)[\]}]"
+    return re.sub(rf"(?<![\w'\"])([a-z_]+)=(?:{collection}|(?=([^\s.,:;)]?)))", flag, message)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -136,7 +154,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = show
             getattr(_commands, arguments.command)(arguments)
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, RuntimeError) as error:
         print(f"thetatau: error: {_as_flags(str(error), arguments)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

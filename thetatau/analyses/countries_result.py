@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _TABLES = ("table", "pooled_table", "fit_table", "totals", "items", "correlations", "failures")
 _FIGURES = ("time_intensity", "means", "reliability", "correlations")
+FILES = (*(f"{name}.csv" for name in (*_TABLES, "scores")), *(f"{name}.png" for name in _FIGURES))
 _OWN_INTENSITIES = [model for model in MODELS if model.endswith(("weak", "struct"))]
 
 
