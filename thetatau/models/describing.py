@@ -11,6 +11,7 @@ from ..data import Responses
 from ..data.background import Conditioning
 from ..data.covariates import covariates_for
 from ..priors import AnyPrior, resolve
+from ..priors.prior import in_order
 from .anchors import ITEM_PARAMETERS, Anchor, read_anchor
 from .component_priors import with_component_priors
 from .description import Description
@@ -80,7 +81,7 @@ def describe(name: str, data: Responses, **options: Unpack[Structure]) -> Descri
     guessing = _items(given.get("guessing", False), data, "guessing")
     if fixed is not None and "guessing" in fixed:
         guessing = tuple(data.items[data.items.isin(guessing) | (fixed["guessing"].values > 0)])
-    times = given.get("times")
+    times, coded = given.get("times"), covariates_for(data, covariates)
     specification = Specification(
         name=name,
         link=link,
@@ -99,13 +100,22 @@ def describe(name: str, data: Responses, **options: Unpack[Structure]) -> Descri
         ability_variance=_by_group(given.get("ability_variance"), data, given.get("invariance")),
         weighting=given.get("weighting", "equal_groups"),
         augmented=bool(given.get("augmented", False)),
-        priors=resolve(given.get("priors"), link),
+        priors=_by_label(resolve(given.get("priors"), link), data, coded.names),
     )
-    description = Description(data, specification, covariates_for(data, covariates))
+    description = Description(data, specification, coded)
     description.check()
     if isinstance(covariates, Conditioning):
         return with_component_priors(description, given.get("priors") or ())
     return description
+
+
+def _by_label(
+    priors: dict[str, AnyPrior], data: Responses, covariates: tuple[str, ...]
+) -> dict[str, AnyPrior]:
+    groups = () if data.groups is None else data.groups.categories
+    labels: dict[str, Any] = dict.fromkeys((*ITEM_PARAMETERS, "threshold_gap"), data.items)
+    labels |= dict.fromkeys(("coefficient", "speed_coefficient"), covariates)
+    return {name: in_order(name, prior, labels.get(name, groups)) for name, prior in priors.items()}
 
 
 def _items(chosen: Items, data: Responses, argument: str) -> tuple[str, ...]:
@@ -138,6 +148,8 @@ def _by_group(variance: Any, data: Responses, invariance: str | None) -> tuple[f
         if absent := [group for group in groups if group not in variance]:
             raise ValueError(f"ability_variance has no value for {listing(absent)}. Add them.")
         values = tuple(float(variance[group]) for group in groups)
+    elif np.ndim(variance):
+        raise ValueError("ability_variance is one number, or a dict or Series by group.")
     else:
         values = (float(variance),)
     if not all(0 < value < np.inf for value in values):

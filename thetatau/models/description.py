@@ -133,11 +133,37 @@ class Description:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the model does with the data that a reader of its results should know."""
-        notes = [*self.coverage.notes, *self.covariates.notes]
+        notes = [*self.coverage.notes, *self.covariates.notes, *self._anchor_notes()]
         pooled = self.data.groups is not None and self.groups is None
         if pooled and self.weights is not None and self.specification.weighting == "equal_groups":
             notes.append("Each group has the same total weight.")
+        if self.weights is not None and not self.weights.all():
+            cells = self.data.cells
+            unweighted = np.setdiff1d(cells.item, cells.item[self.weights[cells.person] > 0])
+            if unweighted.size:
+                notes.append(
+                    f"Only persons of weight 0 took {listing(self.data.items[unweighted])}, so "
+                    "the data say nothing about those items' parameters."
+                )
         return tuple(notes)
+
+    def _anchor_notes(self) -> list[str]:
+        anchor, items = self.specification.anchor, self.data.items
+        if anchor is None:
+            return []
+        values = {str(name): anchor[name].values.reshape(len(items), -1) for name in anchor}
+        absent = np.isnan(np.hstack(list(values.values()))).all(axis=1)
+        absent &= (self.coverage.scores + self.coverage.times).any(axis=0)
+        notes = [
+            f"The anchor has a {name}, which this model lacks: it is held at 0 instead."
+            for name in ("cross_loading", "residual_correlation")
+            if self.specification.times
+            and name not in self.blocks
+            and np.nan_to_num(values.get(name, 0.0)).any()
+        ]
+        if absent.any():
+            notes.append(f"Not in the anchor, and so estimated: {listing(items[absent])}.")
+        return notes
 
     def check(self) -> None:
         """Refuse a model that these data cannot inform."""

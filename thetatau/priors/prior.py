@@ -1,10 +1,13 @@
 """Priors as frozen data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from .._messages import listing
 
 type Value = float | tuple[float, ...] | Prior
 
@@ -19,12 +22,19 @@ _NORMAL_FAMILIES = {
 }
 
 
+class _Labelled(tuple[float, ...]):
+    """Numbers that came with labels, and have yet to be put in a model's order."""
+
+    labels: list[str]
+
+
 @dataclass(frozen=True, init=False, repr=False)
 class Prior:
     """One of PyMC's continuous distributions and its arguments: `Prior(pm.Normal, sigma=2)`.
 
-    An argument is a number, or one number per item or covariate. The `mu` and `sigma` of a
-    Normal or LogNormal may be a `Prior` too, and are then learned from the data.
+    An argument is a number, or one number per item or covariate: a list in their order, or a
+    Series by name. The `mu` and `sigma` of a Normal or LogNormal may be a `Prior` too, and are
+    then learned from the data.
     """
 
     family: str
@@ -119,7 +129,31 @@ def _freeze(key: str, value: Any) -> Value:
     numbers = np.asarray(value)
     if numbers.dtype.kind not in "iuf" or numbers.ndim > 1 or np.isnan(numbers).any():
         raise ValueError(f"A prior's {key} must be a number or a list of numbers, not {value!r}.")
-    return float(numbers) if numbers.ndim == 0 else tuple(numbers.astype(float).tolist())
+    if numbers.ndim == 0:
+        return float(numbers)
+    index = getattr(value.to_pandas() if hasattr(value, "to_pandas") else value, "index", None)
+    if not isinstance(index, pd.Index) or isinstance(index, pd.RangeIndex):
+        return value if isinstance(value, _Labelled) else tuple(numbers.astype(float).tolist())
+    labelled = _Labelled(numbers.astype(float).tolist())
+    labelled.labels = list(map(str, index))
+    return labelled
+
+
+def in_order(name: str, prior: AnyPrior, labels: Iterable[Any]) -> AnyPrior:
+    """The prior of this name, with any arguments that have labels matched to these."""
+    if not isinstance(prior, Prior):
+        return prior
+    wanted, arguments = list(map(str, labels)), prior.parameters
+    given = {key: value for key, value in prior.arguments if isinstance(value, _Labelled)}
+    for key, value in given.items():
+        if wrong := [label for label in wanted if value.labels.count(label) != 1]:
+            raise ValueError(
+                f"The {key} of the prior for {name} is matched by name, and lacks or repeats "
+                f"{listing(wrong)}; it has {listing(value.labels)}. Give one value for each, or a "
+                "plain list in their order."
+            )
+        arguments[key] = [value[value.labels.index(label)] for label in wanted]
+    return Prior(prior.family, **arguments) if given and wanted else prior
 
 
 def to_plain(prior: AnyPrior) -> dict[str, Any]:

@@ -120,6 +120,8 @@ def item_table(fit: xr.DataTree) -> pd.DataFrame:
             columns[column] = values[name].sel(choice, drop=True)
             columns[f"{column}_se"] = errors[name].sel(choice, drop=True)
     dataset = xr.Dataset(columns).assign_coords(item=values.get_index("item").astype(str))
+    if "group" in dataset.dims:  # as loaded from a file, text has another type
+        dataset = dataset.assign_coords(group=pd.Index(dataset["group"].values.tolist()))
     table = dataset.to_dataframe([dim for dim in ("group", "item") if dim in dataset.dims])
     table.attrs = dict(values.attrs)
     return table
