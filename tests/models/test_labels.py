@@ -51,3 +51,12 @@ def test_a_table_by_group_is_the_same_after_saving(data, tmp_path):
     pd.testing.assert_frame_equal(tt.item_table(tt.load(tmp_path / "fit.nc")), tt.item_table(fit))
     with pytest.raises(ValueError, match="dict or Series by group"):
         describe("m1", grouped, anchor=pooled, invariance="full", ability_variance=[1, 2])
+
+
+@pytest.mark.parametrize("slope", ["discrimination", "time_discrimination"])
+def test_one_negative_anchored_slope_turns_the_scale_around(data, slope):
+    free = tt.fit(describe("m1", data), "ml", draws=10)
+    anchor = -tt.item_table(free)[[slope]][:1]
+    turned = tt.fit(describe("m1", data, anchor=anchor), "ml", draws=10)
+    assert turned.attrs["log_likelihood"] == pytest.approx(free.attrs["log_likelihood"], abs=1e-3)
+    np.testing.assert_allclose(tt.estimates(turned)[slope], -tt.estimates(free)[slope], atol=0.01)

@@ -66,6 +66,11 @@ def starting_values(description: Description) -> dict[str, np.ndarray]:
             "time_sd": sd * np.sqrt(1 - loading**2),
         }
 
+    # Anchored slopes settle which way θ and τ point, and an optimiser cannot turn them around.
+    for name in {"discrimination", "time_discrimination"} & set(blocks):
+        if np.nansum(blocks[name].fixed * guess[name]) < 0:
+            guess[name] = -guess[name]
+
     for block in reversed(blocks.values()):
         values = guess.setdefault(block.name, np.array(neutral_value(block.name)))
         guess[block.name] = values = np.broadcast_to(values, block.free.shape)
@@ -75,7 +80,8 @@ def starting_values(description: Description) -> dict[str, np.ndarray]:
             if blocks[name].dims:
                 guess[name] = values[0]
             elif key == "mu":
-                guess[name] = np.array(values[block.free].mean())
+                mean = values[block.free].mean()
+                guess[name] = np.array(abs(mean) if name.endswith("_scale") else mean)
             else:
                 guess.setdefault(name, np.array(0.2))
     return guess
