@@ -61,7 +61,7 @@ def as_it_stands(
     internal = [name for name in map(str, parameters) if name.endswith(("_free", "_raw"))]
     estimates = parameters.drop_vars(internal).mean(_LEAD, skipna=False)
     groups |= {"estimates": estimates, "convergence": statistics}
-    scores = {}
+    scores: dict[str, xr.DataArray] = {}
     for name in ("theta", "tau"):
         if name in posterior and posterior[name].dims == (*_LEAD, "person"):
             scores |= {name: posterior[name].mean(_LEAD), f"{name}_se": posterior[name].std(_LEAD)}

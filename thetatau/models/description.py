@@ -195,8 +195,8 @@ class Description:
             fixed = int((~np.isnan(block.fixed)).sum())
             parts = [f"{fixed} fixed"] if fixed else []
             if block.free.any():
-                prior = spec.priors.get(block.name, block.prior)
-                if "sigma" in block.learned and block.learned["sigma"].endswith("_spread"):
+                prior = str(spec.priors.get(block.name, block.prior))
+                if block.prior and block.is_hierarchical:
                     prior = "{}({mu}, {sigma})".format(block.prior.family, **block.learned)
                 parts.append(f"{int(block.free.sum())} free ~ {prior}")
             if not block.is_hyper or block.name.endswith(("_spread", "_international")):

@@ -60,7 +60,7 @@ def _add_block(block: Block, tensors: dict[str, Any]) -> Any:
     whole = bool(block.free.all())
     shape = block.free.shape if whole else (int(block.free.sum()),)
     arguments = {
-        key: block.per_free(value).reshape(shape) if np.ndim(value) else value
+        key: block.per_free(value).reshape(shape) if isinstance(value, tuple) else value
         for key, value in block.prior.arguments
     }
     for key, name in block.learned.items():

@@ -88,7 +88,9 @@ class FreeVector:
         if not prior.is_normal:
             from ..priors.density import compile_density
 
-            arguments = {k: block.per_free(v) if np.ndim(v) else v for k, v in prior.arguments}
+            arguments = {
+                k: block.per_free(v) if isinstance(v, tuple) else v for k, v in prior.arguments
+            }
             self._foreign[block.name] = compile_density(Prior(prior.family, **arguments))
         elif prior.family != "Uniform":
             numbers[kernels.MU] = block.per_free(prior.parameters.get("mu", 0.0))
