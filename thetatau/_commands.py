@@ -111,7 +111,9 @@ def invariance(arguments: Namespace) -> None:
     _spare_inputs([folder / name for name in FILES], arguments, "persons")
     data = _read(arguments)
     _say(arguments, data)
-    result = tt.invariance(data, seed=arguments.seed, **_run_options(arguments))
+    result = tt.invariance(
+        data, seed=arguments.seed, weighting=arguments.weighting, **_run_options(arguments)
+    )
     result.write(folder)
     _say(arguments, result, f"Wrote the tables and figures to {folder}")
 

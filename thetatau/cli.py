@@ -50,6 +50,7 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     add("--persons", metavar="FILE", help="a second table of person variables")
     add("--weight", help="the column of sampling weights")
     add("--design", choices=("pisa", "timss", "naep", "piaac"), help="a programme's survey design")
+    add("--weighting", choices=("equal_groups", "population", "none"), default="equal_groups")
     add("--group", help="the column of countries or other groups")
     add("--school", type=_names, help="the column of schools")
     add("--items", type=_list, help="the items to keep")
@@ -108,7 +109,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--conditioning", action="store_true", help="add the school and all other variables")
     add("--speed-covariates", action="store_true", help="regress speed on them too")
     add("--anchor", metavar="FILE", help="a fit.nc whose item parameters are held fixed")
-    add("--weighting", choices=("equal_groups", "population", "none"), default="equal_groups")
     _add_run(fit, "nuts")
     _add_output(fit)
 

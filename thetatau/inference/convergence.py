@@ -118,7 +118,7 @@ def quadrature_problems(error: float) -> list[str]:
     ]
 
 
-def optimum_problems(mode: Mode, coords: Mapping[str, Any]) -> list[str]:
+def unbounded_parameters(mode: Mode, coords: Mapping[str, Any]) -> list[str]:
     vector, spread = mode.target.vector, np.linalg.norm(mode.root, axis=1)
     flags = {}
     for name, block in vector.blocks.items():
@@ -127,9 +127,13 @@ def optimum_problems(mode: Mode, coords: Mapping[str, Any]) -> list[str]:
         collapsed = name == "ability_variance" and mode.x[own] < np.log(_LEAST_VARIANCE)
         flat[block.free] = (spread[own] > _FLAT_SD) | steep | collapsed
         flags[name] = xr.DataArray(flat, {dim: coords[dim] for dim in block.dims}, block.dims)
-    if names := _where(flags):
+    return _where(flags)
+
+
+def optimum_problems(mode: Mode, unbounded: list[str]) -> list[str]:
+    if unbounded:
         return [
-            f"The likelihood has no clear maximum for {listing(names, 5)}: the data hardly "
+            f"The likelihood has no clear maximum for {listing(unbounded, 5)}: the data hardly "
             "bound them, and their estimates mean little. Use method='nuts', whose priors keep "
             "them finite, or leave out those items or covariates."
         ]

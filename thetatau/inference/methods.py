@@ -1,5 +1,6 @@
 """The three ways of fitting a description. Each returns the groups of a fit."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,9 +59,14 @@ def by_maximum_likelihood(
         "standard_errors": errors,
         "scores": scores.assign(log_likelihood=("person", found.log_likelihood)),
     }
-    problems = convergence.optimum_problems(mode, description.coords)
+    unbounded = convergence.unbounded_parameters(mode, description.coords)
+    problems = convergence.optimum_problems(mode, unbounded)
     problems += convergence.quadrature_problems(mode.quadrature_shift)
-    attrs = {"log_likelihood": mode.value, "quadrature_error": mode.quadrature_shift}
+    attrs: dict[str, Any] = {
+        "log_likelihood": mode.value,
+        "quadrature_error": mode.quadrature_shift,
+    }
+    attrs["unbounded"] = json.dumps(unbounded)
     return Outcome(groups | _design_group(mode, errors, runtime), problems, attrs)
 
 

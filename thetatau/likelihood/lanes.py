@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types.containers import BaseTuple
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
@@ -158,7 +159,7 @@ def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Address of array[index]; axes that the index leaves out start at 0."""
     kind, index_kind = signature.args[:2]
     array = context.make_array(kind)(context, builder, values[0])
-    if isinstance(index_kind, types.BaseTuple):
+    if isinstance(index_kind, BaseTuple):
         indices = zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True)
     else:
         indices = zip([values[1]], [index_kind], strict=True)

@@ -115,7 +115,7 @@ class MarginalLikelihood:
     def split(self, pieces: int) -> list[np.ndarray]:
         """Bounds of about equal parts of the persons."""
         edges = np.linspace(0, len(self.layout.group), pieces + 1).astype(np.int64) * WIDTH
-        return [_stretches(first, stop) for first, stop in pairwise(edges)]
+        return [_stretches(first, stop) for first, stop in pairwise(edges.tolist())]
 
     def person_gradients(self, flat: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield some persons' positions and their unweighted gradients, until all have come."""

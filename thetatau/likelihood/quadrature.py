@@ -90,18 +90,18 @@ def _line_rule(count: int, even: bool) -> tuple[np.ndarray, np.ndarray]:
 @cache
 def _product_rules(dtype: type) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Every rule's x, y and log weights in blocks, and each rule's first block."""
-    rules = []
+    rules: list[list[np.ndarray]] = []
     for theta_count in THETA_NODES:
         x, x_weight = _line_rule(theta_count, even=theta_count > 16)
         for u_count in U_NODES:
             y, y_weight = _line_rule(u_count, even=False)
             rules.append([*np.meshgrid(x, y), np.add.outer(y_weight, x_weight)])
-    x, y, log_weight = (
+    tables: list[np.ndarray] = [
         np.concatenate([part.reshape(-1, WIDTH) for part in parts]).astype(dtype)
         for parts in zip(*rules, strict=True)
-    )
+    ]
     blocks = np.outer(THETA_NODES, U_NODES) // WIDTH
-    return x, y, log_weight, starts(blocks.ravel())[:-1].reshape(blocks.shape)
+    return tables[0], tables[1], tables[2], starts(blocks.ravel())[:-1].reshape(blocks.shape)
 
 
 def build_nodes(

@@ -1,5 +1,7 @@
 """What a fit says of the items and the population."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -103,7 +105,11 @@ def summary(fit: xr.DataTree, *, level: float = 0.95) -> pd.DataFrame:
         if name == "discrimination":
             table.loc[np.isnan(estimate), "note"] = "not estimable: no scores that differ"
         tables.append(table if name == "discrimination" else table[~np.isnan(estimate)])
-    return pd.concat(tables)
+    table = pd.concat(tables)
+    unbounded = json.loads(fit.attrs.get("unbounded", "[]"))
+    names = [name.replace("threshold_gap[", "intercept[", 1) for name in unbounded]
+    table.loc[table.index.isin(names), "note"] = "no clear maximum: the estimate means little"
+    return table
 
 
 def item_table(fit: xr.DataTree) -> pd.DataFrame:
