@@ -110,18 +110,24 @@ def performance_plot(
 
 @styled()
 def rank_plot(curves: pd.DataFrame, table: pd.DataFrame) -> Figure:
-    """A row per model and a panel per parameter, or for one model a grid of its parameters."""
+    """A column per model and a row per parameter, or for one model a grid of its parameters."""
     models, names = table["model"].unique().tolist(), table["parameter"].unique().tolist()
     columns = len(models) if len(models) > 1 else min(len(names), 5)
     rows = len(names) if len(models) > 1 else -(-len(names) // columns)
-    size = (1.45, 0.85) if len(models) > 1 else (1.9, 1.4)
+    size = (1.4, 0.62) if len(models) > 1 else (1.9, 1.4)
     figure, axes = _grid(rows, columns, size, sharex=True, sharey=True)
-    for axis in axes.flat:
+    for axis in axes.flat[len(names) * len(models) :]:
         axis.set_visible(False)
+    if len(models) > 1:
+        for axis, model in zip(axes[0], models, strict=True):
+            axis.set_title(model)
+        for axis, name in zip(axes[:, 0], names, strict=True):
+            axis.set_ylabel(name, rotation=0, ha="right", va="center", fontsize=8)
+    for axis in axes.flat:
+        axis.tick_params(labelsize=7)
     flagged = table.set_index(["model", "parameter", "entry"])["flagged"]
     for (model, name), panel in curves.groupby(["model", "parameter"]):
         axis = axes.flat[names.index(name) * len(models) + models.index(model)]
-        axis.set_visible(True)
         for k, (entry, curve) in enumerate(panel.groupby("entry")):
             share, outside = curve["share"], flagged[model, name, entry]
             if k == 0:
@@ -129,8 +135,8 @@ def rank_plot(curves: pd.DataFrame, table: pd.DataFrame) -> Figure:
                 axis.fill_between(share, *band, color=GREY, alpha=0.25, linewidth=0)
             colour = VERMILION if outside else BLUE
             axis.plot(share, curve["ecdf"] - share, color=colour, linewidth=0.8, zorder=2 + outside)
-        axis.set_title(f"{model}: {name}" if len(models) > 1 else name, fontsize=7, pad=2)
-        axis.tick_params(labelsize=7)
+        if len(models) == 1:
+            axis.set_title(name, fontsize=8)
     figure.supxlabel("rank of the true value among the draws, as a share", fontsize=9)
     figure.supylabel("ECDF less the uniform's", fontsize=9)
     title = "Calibration ranks" if len(models) > 1 else f"Calibration ranks of {models[0]}"
