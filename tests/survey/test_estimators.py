@@ -141,6 +141,28 @@ def test_sparse_and_collinear_terms_leave_the_others_intact(persons, values, bui
     assert np.isnan(table.estimate["twice"])
 
 
+@pytest.mark.parametrize("term", ["C(kind)", "C(kind, contr.sum)", "other"])
+def test_a_reference_level_in_one_cluster_gives_no_standard_errors(term, persons, values, build):
+    alone = build(persons).clusters == 0
+    persons["kind"], persons["other"] = np.where(alone, 0, persons.sex), 1 * ~alone
+    table = survey.regression(values, f"{term} + x", build(persons))
+    assert table.estimate.notna().all()
+    assert table.se.drop("x").isna().all()
+    assert table.se["x"] > 0
+
+
+def test_a_group_that_lacks_the_reference_level_gets_no_other(persons, values, build):
+    persons["level"] = np.maximum(np.arange(len(persons)) % 3, persons.sex == 2)
+    design = build(persons)
+    table = survey.regression(values, "C(level) + x", design, by="sex")[FIGURES]
+    first, second = (
+        survey.regression(values[persons.sex == k], "C(level) + x", design) for k in (1, 2)
+    )
+    assert_allclose(table.loc[1], first[FIGURES])
+    assert table.loc[2].drop("x").isna().all(axis=None)
+    assert_allclose(table.loc[2].loc["x"], second.loc["x", FIGURES].astype(float))
+
+
 def test_regression_forms(persons, values, design):
     means = survey.mean(values, design, "sex")[FIGURES]
     assert_allclose(survey.regression(values, "0 + C(sex)", design)[FIGURES], means)

@@ -1,6 +1,6 @@
 """Weighted linear regression of plausible values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from .columns import find_name
 from .design import Design
 from .domains import VANISHED, Domain, Grouping, domains, grouping
-from .formulas import evaluate, independent_columns, is_constant, stack
+from .formulas import Categorical, Terms, evaluate, independent_columns, is_constant, stack
 from .plausible import Values, by_person
 from .pooling import Row, pooled
 
@@ -28,7 +28,8 @@ def regression(
     """Regress the values on a formula over the design's columns, such as "C(sex) + books".
 
     Persons who lack a predictor are left out and counted in `n_missing`; `missing="indicator"`
-    keeps them, with a term of their own. A term that is constant or collinear is NaN.
+    keeps them, with a term of their own. A term that is constant or collinear is NaN, and
+    so are the contrasts with a reference level that a group lacks.
     """
     if missing not in ("omit", "indicator"):
         raise ValueError(f'missing is "omit" or "indicator", not {missing!r}.')
@@ -48,14 +49,21 @@ def regression(
         raise ValueError(f"The formula {formula!r} has no terms.")
     predictors, position = stack(columns, present.sum()), present.cumsum() - 1
 
+    levels, weights = _level_codes(terms), design.weights.to_numpy()[present]
+    # The terms that the whole sample can tell apart, though a single group may not.
+    distinct = np.zeros(len(names), bool)
+    if keys and weights.any():
+        x = _centred(predictors, weights, terms.intercept)[0]
+        distinct = independent_columns(x.T @ (x * weights[:, None]))
+
     rows = []
     for domain in groups:
-        x, y = predictors[position[domain.rows]], draws[domain.rows]
+        own, y = position[domain.rows], draws[domain.rows]
+        lonely = _levels_in_one_cluster(domain, [codes[own] for codes in levels])
+        found = _coefficients(domain, predictors[own], y, terms.intercept, distinct, lonely)
         rows += [
             Row((*domain.label, name), estimates, variances, len(y), domain.n_missing)
-            for name, estimates, variances in zip(
-                names, *_coefficients(domain, x, y, terms.intercept), strict=True
-            )
+            for name, estimates, variances in zip(names, *found, strict=True)
         ]
     return pooled(rows, [*(key.name for key in keys), "term"], design.df, test=True)
 
@@ -78,8 +86,41 @@ def _predictors(
     return right
 
 
+def _level_codes(terms: Terms) -> list[np.ndarray]:
+    """Each person's level of every categorical or two-valued predictor."""
+    found = []
+    for factor in terms.factors.values():
+        if isinstance(factor, Categorical):
+            found.append(factor.codes)
+        elif (values := factor.values.iloc[:, 0]).nunique() == 2:
+            found.append(pd.factorize(values)[0])
+    return found
+
+
+def _levels_in_one_cluster(domain: Domain, levels: list[np.ndarray]) -> Iterator[np.ndarray]:
+    """The members of each such level."""
+    for codes in levels:
+        for code in np.unique(codes[domain.weights > 0]):
+            if domain.in_one_cluster(members := codes == code):
+                yield members
+
+
+def _centred(x: np.ndarray, weights: np.ndarray, intercept: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The columns to solve with, and the matrix from their coefficients to the terms'."""
+    uncentre = np.eye(x.shape[1] + intercept)
+    if intercept:
+        uncentre[0, 1:] = -weights @ x / weights.sum()
+        x = np.column_stack([np.ones(len(x)), (x + uncentre[0, 1:]) * ~is_constant(x[weights > 0])])
+    return x, uncentre
+
+
 def _coefficients(
-    domain: Domain, x: np.ndarray, y: np.ndarray, intercept: bool
+    domain: Domain,
+    x: np.ndarray,
+    y: np.ndarray,
+    intercept: bool,
+    distinct: np.ndarray,
+    lonely_levels: Iterable[np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return terms by plausible values: the coefficients, and their sampling variances."""
     estimates = np.full((x.shape[1] + intercept, y.shape[1]), np.nan)
@@ -87,10 +128,7 @@ def _coefficients(
     if not weights.any():
         return estimates, variances
     lonely = [False] * intercept + [domain.in_one_cluster(each != 0) for each in x.T]
-    uncentre = np.eye(len(estimates))
-    if intercept:
-        uncentre[0, 1:] = -weights @ x / weights.sum()
-        x = np.column_stack([np.ones(len(x)), (x + uncentre[0, 1:]) * ~is_constant(x[weights > 0])])
+    x, uncentre = _centred(x, weights, intercept)
     cross_product = x.T @ (x * weights[:, None])
     keep = independent_columns(cross_product)
     if not keep.any():
@@ -107,7 +145,34 @@ def _coefficients(
     changes = to_terms @ changes if domain.linearised else _refit(domain, z, changes, to_terms)
     estimates[keep], variances[keep] = to_terms @ fitted, domain.variance(changes)
     variances[np.array(lonely)] = np.nan
+    # A reference level has no column of its own, but every contrast with it lacks its variance.
+    for members in lonely_levels:
+        rows = z[members] * np.sqrt(weights[members, None])
+        _, shares, directions = np.linalg.svd(rows, full_matrices=False)
+        needing = _undetermined(to_terms, to_terms @ directions.T, 1 - shares**2 < VANISHED)
+        variances[np.flatnonzero(keep)[needing]] = np.nan
+    changed = _absorbing(cross_product, uncentre, keep, distinct & ~keep)
+    estimates[changed] = variances[changed] = np.nan
     return estimates, variances
+
+
+def _absorbing(
+    cross_product: np.ndarray, uncentre: np.ndarray, keep: np.ndarray, lost: np.ndarray
+) -> np.ndarray:
+    """Mark the terms that would take on the effects of the `lost` ones, and so change meaning.
+
+    In a group that lacks the reference level, the others would be compared with the last instead.
+    """
+    norms = np.sqrt(np.diag(cross_product))
+    lost = lost & (norms > 0)
+    null = np.eye(len(keep))[:, lost]
+    null[keep] = -np.linalg.solve(cross_product[np.ix_(keep, keep)], cross_product[keep][:, lost])
+    return (np.abs(uncentre @ null) * norms[:, None] > 1e-6 * norms[lost]).any(axis=1)
+
+
+def _undetermined(to_terms: np.ndarray, loadings: np.ndarray, lost: np.ndarray) -> np.ndarray:
+    """Mark the terms that load on a direction about which nothing is left to say."""
+    return (loadings**2 * lost[..., None, :]).sum(axis=-1) > 1e-12 * (to_terms**2).sum(axis=1)
 
 
 def _refit(domain: Domain, z: np.ndarray, scores: np.ndarray, to_terms: np.ndarray) -> np.ndarray:
@@ -126,6 +191,5 @@ def _refit(domain: Domain, z: np.ndarray, scores: np.ndarray, to_terms: np.ndarr
     lost = eigenvalues < VANISHED
     loadings = to_terms @ vectors
     changes = loadings @ (vectors.mT @ scores / np.where(lost, np.inf, eigenvalues)[:, :, None])
-    undetermined = (loadings**2 * lost[:, None, :]).sum(axis=2) > 1e-12 * (to_terms**2).sum(axis=1)
-    changes[undetermined] = np.nan
+    changes[_undetermined(to_terms, loadings, lost)] = np.nan
     return changes
