@@ -19,6 +19,7 @@ from .data import read_timss as read_timss
 from .data import read_wide as read_wide
 from .data.background import conditioning as conditioning
 from .diagnostics import compare as compare
+from .diagnostics import posterior_predictive as posterior_predictive
 from .diagnostics import report as report
 from .inference import ConvergenceWarning as ConvergenceWarning
 from .inference import EditedModelWarning as EditedModelWarning

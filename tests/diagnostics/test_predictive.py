@@ -89,3 +89,7 @@ def test_arviz_accepts_the_groups(fit, tmp_path):
     assert all(plot.viz["figure"].item().axes[0].has_data() for plot in plots)
     assert az.summary(tree, var_names="intercept")["r_hat"].notna().any()
     plt.close("all")
+
+
+def test_posterior_predictive_stands_beside_compare_at_the_top_level():
+    assert tt.posterior_predictive is posterior_predictive
