@@ -1,4 +1,4 @@
-"""Wording shared by the errors and notes of the modelling code."""
+"""Wording shared by the errors and notes of the whole package."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,9 +6,15 @@ from typing import Any
 
 
 def listing(names: Iterable[Any], most: int = 8) -> str:
+    """Name the first few, and count the rest."""
     texts = [str(name) for name in names]
-    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def shortened(name: Any, most: int = 18) -> str:
+    text = str(name)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def unknown(what: str, names: Iterable[Any], valid: Iterable[Any]) -> ValueError:

@@ -11,12 +11,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from .._messages import shortened
+from .._style import BLUE, GREEN, ORANGE, PURPLE, VERMILION, styled
 from .responses import Responses
 
 PANELS, PER_ROW, ROWS_DRAWN, TICKS = 12, 4, 1500, 30
-STATES = {"neither": "#ffffff", "score only": "#e69f00", "time only": "#cc79a7", "both": "#35618f"}
+STATES = {"neither": "white", "score only": ORANGE, "time only": PURPLE, "both": BLUE}
 
 
+@styled()
 def overview(data: Responses, items: Sequence[str] | None) -> Figure:
     timed = np.unique(data.cells.item[data.cells.has_time])
     if items is None:
@@ -24,17 +27,15 @@ def overview(data: Responses, items: Sequence[str] | None) -> Figure:
     else:
         shown = data.items.get_indexer(data.select(items=items).items)
     rows = -(-len(shown) // PER_ROW)
-    # Item names are the user's text, in which $ is no formula.
-    with plt.rc_context({"text.parse_math": False, "font.size": 9}):
-        figure = plt.figure(figsize=(10, 3.6 + 1.7 * rows + 0.7 * bool(rows)), layout="constrained")
-        if rows:
-            top, bottom = figure.subfigures(
-                2, 1, squeeze=False, height_ratios=[3.6, 1.7 * rows + 0.7]
-            )[:, 0]
-            some = f" ({len(shown)} of {len(timed)} items; choose with items=)"
-            bottom.suptitle(f"Times by score{some if len(shown) < len(timed) else ''}")
-            _times(bottom, data, shown, rows)
-        _pattern((top if rows else figure).subplots(), data)
+    figure = plt.figure(figsize=(10, 3.6 + 1.7 * rows + 0.7 * bool(rows)))
+    if rows:
+        top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=[3.6, 1.7 * rows + 0.7])[
+            :, 0
+        ]
+        some = f" ({len(shown)} of {len(timed)} items; choose with items=)"
+        bottom.suptitle(f"Times by score{some if len(shown) < len(timed) else ''}")
+        _times(bottom, data, shown, rows)
+    _pattern((top if rows else figure).subplots(), data)
     plt.close(figure)  # or Jupyter shows it twice
     return figure
 
@@ -53,15 +54,14 @@ def _pattern(axes: Any, data: Responses) -> None:
     colours = np.array([to_rgb(colour) for colour in STATES.values()])
     extent = (-0.5, data.n_items - 0.5, data.n_persons, 0)
     axes.imshow(colours[state[order]], aspect="auto", interpolation="nearest", extent=extent)
+    axes.spines[:].set_visible(True)  # or white cells at the edge would not show
     ticks = np.arange(0, data.n_items, -(-data.n_items // TICKS))
-    names = [_short(name) for name in data.items[ticks]]
+    names = [shortened(name, 20) for name in data.items[ticks]]
     axes.set_xticks(ticks, names, rotation=90 if max(map(len, names)) > 3 else 0)
     sampled = f" (drawn from {len(drawn):,} persons)" if len(drawn) < data.n_persons else ""
     axes.set(title=f"Booklet pattern{sampled}", xlabel="item", ylabel="persons, sorted by pattern")
     handles = [Patch(fc=colour, ec="0.5", label=name) for name, colour in STATES.items()][::-1]
-    axes.legend(
-        handles=handles, title="observed", loc="upper left", bbox_to_anchor=(1, 1), frameon=False
-    )
+    axes.legend(handles=handles, title="observed", loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _times(figure: Any, data: Responses, shown: np.ndarray, rows: int) -> None:
@@ -78,27 +78,22 @@ def _times(figure: Any, data: Responses, shown: np.ndarray, rows: int) -> None:
             counts, _ = np.histogram(log_time.clip(edges[0], edges[-1]), edges)
             axes.stairs(counts, np.exp(edges), color=colours[score], fill=True, alpha=0.2)
             axes.stairs(counts, np.exp(edges), color=colours[score], linewidth=1.2)
-        axes.set(xscale="log", xlim=np.exp(edges[[0, -1]]), title=_short(data.items[item]))
+        axes.set(xscale="log", xlim=np.exp(edges[[0, -1]]), title=shortened(data.items[item], 20))
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high - low < 5 else (1,)))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.spines[["top", "right"]].set_visible(False)
     for axes in grid.flat[len(shown) :]:
         axes.remove()
     figure.supxlabel("seconds (log scale)", fontsize=9)
     figure.supylabel("persons", fontsize=9)
     handles = [Patch(color=colours[s], label="none" if s < 0 else str(s)) for s in scores]
-    figure.legend(handles=handles, title="score", loc="outside right upper", frameon=False)
+    figure.legend(handles=handles, title="score", loc="outside right upper")
 
 
 def _palette(count: int) -> list[Any]:
-    distinct = ["#d55e00", "#0072b2", "#009e73", "#7b3294"]
+    distinct = [VERMILION, BLUE, GREEN, PURPLE]
     return (
         distinct[:count]
         if count <= 4
         else list(plt.get_cmap("viridis")(np.linspace(0, 0.9, count)))
     )
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 20 else f"{name[:10]}…{name[-9:]}"

@@ -1,8 +1,9 @@
 """What was done to the data on their way in, for the audit and for every fit made from them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
+
+from .._messages import listing as listing
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,6 @@ class Log:
 
     def close(self) -> Record:
         return Record(tuple(self.notes), tuple(self.concerns), (), self.items)
-
-
-def listing(names: Iterable[Any], most: int = 8) -> str:
-    """Name the first few, and count the rest."""
-    names = list(names)
-    shown = ", ".join(str(name) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def counted(number: Any, noun: str) -> str:

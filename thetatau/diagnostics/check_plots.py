@@ -10,30 +10,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
-from .._messages import unknown
+from .._messages import shortened, unknown
 from .._style import BLUE, GREY, VERMILION, styled
 from .check import Check
+from .figures import add_legend, new_figure
 from .judging import Judged
 
 _TICKS, _NAMED, _CURVES, _PER_ROW = 36, 6, 8, 4
 _BAND = "95% predicted"
 
 
-def _figure(width: float, height: float, title: str) -> Figure:
-    figure = plt.figure(figsize=(width, height))
-    plt.close(figure)  # or Jupyter shows it twice: as the result, and as an open figure
-    figure.suptitle(title)
-    return figure
-
-
-def _short(name: Any, most: int = 18) -> str:
-    text = str(name)
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
-
-
 def _name_ticks(axis: Any, names: Sequence[Any] | pd.Index, most: int = _TICKS) -> None:
     ticks = range(0, len(names), -(-len(names) // most))
-    labels = [_short(names[tick], 18 if axis.axis_name == "x" else 28) for tick in ticks]
+    labels = [shortened(names[tick], 18 if axis.axis_name == "x" else 28) for tick in ticks]
     crowded = axis.axis_name == "x" and max(map(len, labels)) * len(ticks) > 2.5 * most
     axis.set_ticks(ticks, labels, rotation=90 * crowded)
 
@@ -52,15 +41,7 @@ def _dots(axes: Any, values: pd.Series, flagged: pd.Series) -> None:
             named.append(at)
             place, offset = (at, values.iloc[at]), (0, 4 if values.iloc[at] > 0 else -10)
             options = {"textcoords": "offset points", "ha": "center", "size": 7}
-            axes.annotate(_short(values.index[at]), place, offset, **options)
-
-
-def _legend(figure: Figure, *sources: Any) -> None:
-    entries: dict[str, Any] = {}
-    for axes in sources:
-        handles, labels = axes.get_legend_handles_labels()
-        entries.update(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=len(entries))
+            axes.annotate(shortened(values.index[at]), place, offset, **options)
 
 
 @styled()
@@ -68,7 +49,7 @@ def effects_by_item(
     check: Check, *, axes: Mapping[str, str], histogram: tuple[np.ndarray, ...] | None = None
 ) -> Figure:
     table, rows = check.table, len(axes) + (histogram is not None)
-    figure = _figure(10, 2.2 * rows + 1.2, check.name)
+    figure = new_figure(10, 2.2 * rows + 1.2, check.name)
     panels = figure.subplots(rows, 1, squeeze=False)[:, 0]
     for panel, (name, title) in zip(panels, axes.items(), strict=False):
         reach = 1.96 * table[f"{name}_se"]
@@ -91,7 +72,7 @@ def effects_by_item(
         panel.yaxis.set_major_formatter("{x:g}")
         panel.yaxis.set_minor_formatter("")
         panel.set_title("all items' residuals", loc="left")
-    _legend(figure, *panels)
+    add_legend(figure, *panels)
     return figure
 
 
@@ -117,20 +98,20 @@ def pair_map(check: Check, *, items: pd.Index) -> Figure:
     effects[first, second] = effects[second, first] = check.table["correlation_effect"]
     flagged[second, first] = check.table["flagged"]  # one half, so that the other can be read
     side = float(np.clip(4 + len(items) / 12, 5.5, 9))
-    figure = _figure(side + 1, side, check.name)
+    figure = new_figure(side + 1, side, check.name)
     axes = figure.subplots()
     _heat_map(axes, effects, flagged, "residual correlation, observed − predicted")
     _name_ticks(axes.xaxis, items)
     _name_ticks(axes.yaxis, items)
     axes.tick_params("x", labelrotation=90)
-    _legend(figure, axes)
+    add_legend(figure, axes)
     return figure
 
 
 @styled()
 def covariate_map(check: Check, *, parts: Sequence[str]) -> Figure:
     items, covariates = (check.table.index.unique(level) for level in (0, 1))
-    figure = _figure(10, 1.5 + len(parts) * np.clip(0.25 * len(covariates), 1.6, 5), check.name)
+    figure = new_figure(10, 1.5 + len(parts) * np.clip(0.25 * len(covariates), 1.6, 5), check.name)
     panels = figure.subplots(len(parts), 1, sharex=True, squeeze=False)[:, 0]
     for axes, part in zip(panels, parts, strict=True):
         effects, flagged = (
@@ -141,13 +122,13 @@ def covariate_map(check: Check, *, parts: Sequence[str]) -> Figure:
         axes.set_title(f"effect on the {part}, at equal ability and speed", loc="left")
         _name_ticks(axes.yaxis, covariates, 30)
     _name_ticks(panels[-1].xaxis, items)
-    _legend(figure, panels[0])
+    add_legend(figure, panels[0])
     return figure
 
 
 @styled()
 def srmsr_histograms(check: Check, *, predicted: Mapping[str, np.ndarray]) -> Figure:
-    figure = _figure(1 + 3 * len(predicted), 3, check.name)
+    figure = new_figure(1 + 3 * len(predicted), 3, check.name)
     panels = figure.subplots(1, len(predicted), squeeze=False)[0]
     for axes, (name, values) in zip(panels, predicted.items(), strict=True):
         row = check.table.loc[name]
@@ -157,7 +138,7 @@ def srmsr_histograms(check: Check, *, predicted: Mapping[str, np.ndarray]) -> Fi
         axes.set(title=title, xlabel="SRMSR", yticks=[])
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.spines["left"].set_visible(False)
-    _legend(figure, panels[0])
+    add_legend(figure, panels[0])
     return figure
 
 
@@ -173,7 +154,7 @@ def item_curves(
         if ((shown := table.index.get_indexer(names)) < 0).any():
             raise unknown("item", names[shown < 0], table.index)
     rows = -(-len(shown) // _PER_ROW)
-    figure = _figure(10, 3.4 + 1.9 * rows, check.name)
+    figure = new_figure(10, 3.4 + 1.9 * rows, check.name)
     grid = figure.add_gridspec(1 + rows, _PER_ROW, height_ratios=[1.3] + [1] * rows)
     top = axes = figure.add_subplot(grid[0, :])
     top.bar(
@@ -193,19 +174,19 @@ def item_curves(
         axes.fill_between(knots[item], middle - reach, middle + reach, **band)
         axes.plot(knots[item], points.observed[item], "k.-", lw=1, label="observed")
         flag = " (flagged)" * bool(table["flagged"].iloc[item])
-        axes.set(title=_short(table.index[item]) + flag, ylim=(0, 1))
+        axes.set(title=shortened(table.index[item]) + flag, ylim=(0, 1))
         if place % _PER_ROW == 0:
             axes.set_ylabel("share of full credit")
         if place >= len(shown) - _PER_ROW:
             axes.set_xlabel("mean score on other items,\nless the average")
-    _legend(figure, top, axes)
+    add_legend(figure, top, axes)
     return figure
 
 
 @styled()
 def person_scatter(check: Check, *, level: float) -> Figure:
     table, parts = check.table, [p for p in ("score", "time") if f"{p}_p" in check.table]
-    figure = _figure(10 if len(parts) > 1 else 5.5, 4.2, check.name)
+    figure = new_figure(10 if len(parts) > 1 else 5.5, 4.2, check.name)
     panels = figure.subplots(1, len(parts), squeeze=False)[0]
     edges = np.linspace(0, 1, 51)
     for part, colour in zip(parts, (BLUE, VERMILION), strict=False):

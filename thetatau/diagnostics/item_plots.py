@@ -9,11 +9,11 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from .._messages import listing, require_count, unknown
-from .._style import BLUE, GREY, VERMILION, styled
+from .._messages import listing, require_count, shortened, unknown
+from .._style import BLUE, styled
 from ..inference import Fitted
 from ..scoring import summary
-from .check_plots import _figure, _legend, _short
+from .figures import add_legend, draw_intervals, new_figure
 from .item_points import Points, by_ability, by_time_residual, item_curve
 from .replicates import Settings, Subject
 
@@ -122,14 +122,14 @@ def _panels(
     columns = min(len(shown), 4 if len(shown) <= 16 else _PER_ROW)
     rows, side = -(-len(shown) // columns), 2.0 if columns <= 4 else 1.55
     width, height = max(0.9 + columns * side, 5.5), 1.3 + rows * side * 0.85
-    figure = _figure(width, height, "")
+    figure = new_figure(width, height, "")
     figure.set_layout_engine("none")
     figure.suptitle(title, y=1 - 0.1 / height)
     margins = {"left": 0.75 / width, "right": 1 - 0.15 / width, "wspace": 0.1, "hspace": 0.3}
     grid = figure.add_gridspec(rows, columns, bottom=0.85 / height, top=1 - 0.6 / height, **margins)
     for place, item in enumerate(shown):
         axes = figure.add_subplot(grid[place], ylim=(-0.03, 1.03), yticks=[0, 0.5, 1])
-        axes.set_title(_short(names[item]), fontsize=9, pad=3, y=1)
+        axes.set_title(shortened(names[item]), fontsize=9, pad=3, y=1)
         axes.tick_params(labelleft=place % columns == 0, labelbottom=place >= len(shown) - columns)
     return figure, zip(figure.axes, map(int, shown), strict=True)
 
@@ -163,32 +163,17 @@ def plot_forest(fit: xr.DataTree, parameter: str = "residual_correlation") -> Fi
     columns = min(-(-len(table) // _PER_COLUMN), 4)
     rows = -(-len(table) // columns)
     title = f"{parameter.replace('_', ' ').capitalize()}, with 95% intervals"
-    figure = _figure(min(3 + 3 * columns, 11), 1.5 + rows * (0.22 if rows < 25 else 0.15), title)
+    figure = new_figure(min(3 + 3 * columns, 11), 1.5 + rows * (0.22 if rows < 25 else 0.15), title)
     panels = figure.subplots(1, columns, sharex=True, squeeze=False)[0]
     for column, axes in enumerate(panels):
         part = table.iloc[column * rows : (column + 1) * rows]
-        _forest(axes, part, parameter in _EFFECTS)
-        labels = [_short(name, 40 if columns == 1 else 20) for name in part.index]
+        draw_intervals(axes, part, parameter in _EFFECTS)
+        labels = [shortened(name, 40 if columns == 1 else 20) for name in part.index]
         axes.set_yticks(range(len(part)), labels, fontsize=9 if rows < 25 else 7.5)
         axes.set(ylim=(rows - 0.4, -0.6))
         axes.set_xlabel(_EFFECTS.get(parameter, "") if columns == 1 else "")
     if parameter in _EFFECTS:
-        _legend(figure, *panels)
+        add_legend(figure, *panels)
         if columns > 1:
             figure.suptitle(f"{title}: {_EFFECTS[parameter]}")
     return figure
-
-
-def _forest(axes: Any, table: pd.DataFrame, against_zero: bool) -> None:
-    y = np.arange(len(table))
-    clear = ((table["lower"] > 0) | (table["upper"] < 0)).to_numpy() & against_zero
-    if against_zero:
-        axes.axvline(0, color=GREY, linewidth=0.8)
-    kinds = [(clear, VERMILION, "D", "interval excludes 0"), (~clear, BLUE, "o", "other")]
-    for rows, colour, marker, label in kinds:
-        if rows.any():
-            axes.hlines(y[rows], table["lower"][rows], table["upper"][rows], colour, lw=1.2)
-            axes.plot(table["estimate"][rows], y[rows], marker, color=colour, ms=3.5, label=label)
-    axes.grid(axis="y", color="0.93")
-    axes.set_axisbelow(True)
-    axes.tick_params(axis="y", length=0)

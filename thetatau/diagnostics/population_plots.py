@@ -9,12 +9,12 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from .._messages import shortened
 from .._style import BLUE, VERMILION, styled
 from ..inference import Fitted
 from ..likelihood import MarginalLikelihood, Persons
 from ..scoring import plausible_values, reliability, scores
-from .check_plots import _figure, _legend, _short
-from .item_plots import _forest
+from .figures import add_legend, draw_intervals, new_figure
 from .sampling import person_weights
 
 _MOST_DOTS = 4000
@@ -50,7 +50,7 @@ def plot_ability_speed(
     known = fitted.has("data") and fitted.data.n_persons == len(table)
     weights = fitted.original.weights if known else None
     unrotated = "cross_loading" in fitted.group("estimates")
-    figure = _figure(9, 4.4, f"Ability against speed{_sampled(len(table))}")
+    figure = new_figure(9, 4.4, f"Ability against speed{_sampled(len(table))}")
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     pairs = {"EAP scores": [table["tau"], table["theta"]], "One posterior draw": drawn}
     for axes, (title, pair) in zip(panels, pairs.items(), strict=True):
@@ -82,7 +82,7 @@ def plot_precision(fit: xr.DataTree) -> Figure:
     """
     fitted = Fitted(fit)
     weights = person_weights(fitted.description)
-    figure = _figure(7.5, 4.4, f"Precision along the scale{_sampled(len(weights))}")
+    figure = new_figure(7.5, 4.4, f"Precision along the scale{_sampled(len(weights))}")
     axes = figure.subplots()
     styles = [(VERMILION, "s--"), (BLUE, "o-")]
     for (name, found), (colour, line) in zip(
@@ -113,14 +113,14 @@ def plot_changes(table: pd.DataFrame) -> Figure:
     labels = [f"{step}: {quantity.replace('_', ' ')}" for step, quantity in table.index]
     table = table.set_axis(labels)
     relative = table.index.str.endswith(("fall", "rise"))
-    figure = _figure(8, 2 + 0.25 * len(table), "What each step changes, with 95% intervals")
+    figure = new_figure(8, 2 + 0.25 * len(table), "What each step changes, with 95% intervals")
     parts = [table[relative], table[~relative]]
     panels = figure.subplots(2, height_ratios=[len(part) + 0.2 for part in parts])
     for axes, part in zip(panels, parts, strict=True):
-        _forest(axes, part, against_zero=True)
-        axes.set_yticks(range(len(part)), [_short(label, 50) for label in part.index])
+        draw_intervals(axes, part, against_zero=True)
+        axes.set_yticks(range(len(part)), [shortened(label, 50) for label in part.index])
         axes.set(ylim=(len(part) - 0.4, -0.6))
         axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5]))
     panels[0].xaxis.set_major_formatter(PercentFormatter(1))
-    _legend(figure, *panels)
+    add_legend(figure, *panels)
     return figure

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from .columns import column, find_name, level_name, listing
+from .._messages import listing
+from .columns import column, find_name, level_name
 
 
 def locate(labels: pd.Index, table: pd.DataFrame, where: str) -> np.ndarray:

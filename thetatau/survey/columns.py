@@ -1,11 +1,13 @@
 """Looking up and coding the columns of a table of persons."""
 
 import difflib
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from .._messages import listing
 
 
 def column(persons: pd.DataFrame, name: Hashable) -> pd.Series:
@@ -48,12 +50,6 @@ def unknown_name(persons: pd.DataFrame, name: Hashable) -> ValueError:
 def _names(persons: pd.DataFrame) -> list[Hashable]:
     levels = [name for name in persons.index.names if name is not None]
     return list(dict.fromkeys([*persons.columns, *levels]))
-
-
-def listing(names: Iterable[Any], limit: int = 8) -> str:
-    texts = [str(name) for name in names]
-    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
-    return ", ".join(texts[:limit]) + rest
 
 
 def is_missing(values: pd.Series) -> np.ndarray:

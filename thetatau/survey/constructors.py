@@ -7,15 +7,9 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from .alignment import require_unique
-from .columns import (
-    checked_weights,
-    column,
-    level_codes,
-    listing,
-    plain_name,
-    require_all,
-)
+from .columns import checked_weights, column, level_codes, plain_name, require_all
 from .design import Design
 from .schemes import Replicates, Scheme, Strata, Zones
 

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .columns import level_name, listing
+from .._messages import listing
+from .columns import level_name
 from .design import Design
 from .domains import Domain, Grouping, domains, grouping
 from .plausible import Values, by_person

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from .alignment import locate
-from .columns import column, listing, plain_name, require_all
+from .columns import column, plain_name, require_all
 
 # As PISA, PIAAC, TIMSS and PIRLS, and NAEP name them.
 PLAUSIBLE_NAME = re.compile(

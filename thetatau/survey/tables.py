@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from .._files import atomic_path
+from .._messages import listing
 from .alignment import locate
-from .columns import column, level_name, listing
+from .columns import column, level_name
 from .design import Design
 
 # Text that a spreadsheet would run as a formula. A plain signed number is not.
