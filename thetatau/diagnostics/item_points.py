@@ -1,17 +1,16 @@
-"""The numbers behind the plots of single items: mean score along θ, and along the time."""
+"""Each item's mean score along the rest score, the time or θ, for `item_fit` and the plots."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from ..likelihood import Observations, unpack
-from ..likelihood.layout import GUESS, PARTIAL_CREDIT, PROBIT, SLOPE
 from . import judging, moments
-from .replicates import FEWEST, Sample, Settings, Subject
+from .categories import expected_share
+from .replicates import FEWEST, Replicated, Sample, Settings, Subject
 
-_TIME_KNOTS, _ABILITY_KNOTS = 6, 13
+_REPLICATED_KNOTS, _ABILITY_KNOTS = 6, 13
 _PERSON_DRAWS = 20
 
 
@@ -32,19 +31,13 @@ class Points(NamedTuple):
             return np.nansum(squares, axis=1) / np.count_nonzero(~np.isnan(squares), axis=1)
 
 
-def expected_share(
-    observations: Observations, flat: np.ndarray, item: int, theta: np.ndarray
-) -> np.ndarray:
-    """The expected score given θ alone, as a share of the item's range."""
-    parameters = unpack(flat, observations.sizes)
-    own = slice(*observations.threshold_start[item : item + 2])
-    steps, b = observations.score_step[own], parameters.thresholds[own]
-    eta, guess = parameters.items[SLOPE, item] * theta[:, None], parameters.items[GUESS, item]
-    if observations.kind[item] == PARTIAL_CREDIT:
-        logits = np.pad(np.cumsum(eta * steps + b, axis=1), [(0, 0), (1, 0)])
-        return special.softmax(logits, axis=1)[:, 1:] @ steps.cumsum() / steps.sum()
-    curve = special.ndtr if observations.kind[item] == PROBIT else special.expit
-    return (guess + (1 - guess) * curve(eta + b)) @ steps / steps.sum()
+class Curves(NamedTuple):
+    """Items by knots, with the number and the weight of the observed persons near each."""
+
+    knots: np.ndarray
+    found: Replicated
+    persons: np.ndarray
+    weight: np.ndarray
 
 
 def item_curve(subject: Subject, flat: np.ndarray, item: int, theta: np.ndarray) -> np.ndarray:
@@ -74,22 +67,34 @@ def _knots(subject: Subject, along: np.ndarray, count: int, tail: float) -> np.n
     return np.ascontiguousarray(np.linspace(low, high, count).T)
 
 
-def by_time_residual(subject: Subject, settings: Settings) -> Points:
-    """The residual comes from the data alone, so replicates can be treated in just the same way."""
-    residual = subject.observed.residuals("time", subject.weights)
-    knots, top = _knots(subject, residual, _TIME_KNOTS, 0.02), _score_range(subject)
+def replicated_curves(
+    subject: Subject, settings: Settings, along: Callable[[Sample, np.ndarray], np.ndarray]
+) -> Curves:
+    """Mean scores along a value by cell, which `along` takes from a data set and its weights."""
+    knots = _knots(subject, along(subject.observed, subject.weights), _REPLICATED_KNOTS, 0.02)
+    top = _score_range(subject)
 
     def sums(sample: Sample, weights: np.ndarray) -> np.ndarray:
-        along = sample.residuals("time", weights)
-        points = np.where(np.isnan(along), np.nan, sample.points)
-        return moments.knot_sums(points, along, subject.person, subject.item, weights, knots)
+        x = along(sample, weights)
+        points = np.where(np.isnan(x), np.nan, sample.points)
+        return moments.knot_sums(points, x, subject.person, subject.item, weights, knots)
 
     def statistic(sample: Sample, weights: np.ndarray) -> dict[str, np.ndarray]:
         mass, total = sums(sample, weights)
         return {"curve": total / mass / top}
 
     persons = sums(subject.observed, (subject.weights > 0) * 1.0)[0]
-    found = judging.judge(subject.replicate(statistic, settings)["curve"], persons >= FEWEST / 2)
+    weight = sums(subject.observed, subject.weights)[0]
+    return Curves(knots, subject.replicate(statistic, settings)["curve"], persons, weight)
+
+
+def by_time_residual(subject: Subject, settings: Settings) -> Points:
+    """The residual comes from the data alone, so replicates can be treated in just the same way."""
+    knots, curves, persons, _ = replicated_curves(
+        subject, settings, lambda sample, weights: sample.residuals("time", weights)
+    )
+    found = judging.judge(curves, persons >= FEWEST / 2)
+    residual = subject.observed.residuals("time", subject.weights)
     sd = pd.Series(residual).groupby(subject.item).std().reindex(range(subject.items)).to_numpy()
     with np.errstate(invalid="ignore"):
         return Points(knots / sd[:, None], found.observed, found.expected, found.se, persons)

@@ -8,18 +8,9 @@ import xarray as xr
 from scipy import special
 
 from ..likelihood import Observations, unpack
-from ..likelihood.layout import (
-    CROSS_LOADING,
-    DEPENDENCE,
-    GUESS,
-    PARTIAL_CREDIT,
-    PROBIT,
-    SLOPE,
-    SPEED_LOADING,
-    TIME_SD,
-    starts,
-)
+from ..likelihood.layout import CROSS_LOADING, SPEED_LOADING, TIME_SD, starts
 from ..simulation.generator import expected_log_time, population_at
+from .categories import log_probabilities
 from .check import Check, deferred_plot
 from .replicates import Subject
 
@@ -123,23 +114,6 @@ def _time_fit(observations: Observations, flat: np.ndarray) -> dict[str, np.ndar
     return {"times": count, "time_z": z, "time_p": _chi_square_tail(distance, count)}
 
 
-def _log_probabilities(
-    observations: Observations, flat: np.ndarray, item: int, theta: np.ndarray, late: np.ndarray
-) -> np.ndarray:
-    """Person by category, given θ and the standardised time residual (NaN without a time)."""
-    parameters = unpack(flat, observations.sizes)
-    own, values = slice(*observations.threshold_start[item : item + 2]), parameters.items[:, item]
-    eta, b = values[SLOPE] * theta[:, None], parameters.thresholds[own]
-    if observations.kind[item] == PARTIAL_CREDIT:
-        logits = np.cumsum(eta * observations.score_step[own] + b, axis=1)
-        return special.log_softmax(np.pad(logits, ((0, 0), (1, 0))), axis=1)
-    pi = np.where(np.isnan(late), 0.0, values[DEPENDENCE])[:, None]
-    x = (eta + b + pi * np.nan_to_num(late)[:, None]) / np.sqrt(1 - pi**2)
-    passes = special.ndtr(x) if observations.kind[item] == PROBIT else special.expit(x)
-    passes = values[GUESS] + (1 - values[GUESS]) * passes
-    return np.log(np.maximum(-np.diff(passes, prepend=1, append=0, axis=1), 1e-10))
-
-
 def _score_fit(
     subject: Subject, theta: np.ndarray, late: np.ndarray
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -162,7 +136,7 @@ def _score_fit(
             continue
         person, given = observations.person[cells], observations.category[cells]
         log_p, higher = (
-            _log_probabilities(observations, flat, item, theta[person] + step, late[cells])
+            log_probabilities(observations, flat, item, theta[person] + step, late[cells])
             for step in (0, _STEP)
         )
         p = np.exp(log_p)

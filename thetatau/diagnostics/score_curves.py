@@ -9,11 +9,11 @@ import xarray as xr
 from scipy import special
 
 from .._messages import listing
-from . import judging, moments
+from . import judging
 from .check import Check, deferred_plot
-from .replicates import FEWEST, Options, Sample, Settings, Subject, pseudo_inverse
+from .item_points import replicated_curves
+from .replicates import FEWEST, Options, Settings, Subject, pseudo_inverse
 
-_KNOTS = 6
 _SMALL_RMSD = 0.05
 
 
@@ -26,28 +26,13 @@ def item_fit(
     `rmsd_expected` its typical size in the replicates. Options: `dependence`.
     """
     settings, subject = Settings(seed, **options), Subject(fit)
-    observed = subject.observed
-    scored = observed.category >= 0
-    ends = pd.Series(observed.score[1][scored]).groupby(subject.item[scored]).quantile([0.02, 0.98])
-    low, high = ends.unstack().reindex(range(subject.items), fill_value=0.0).to_numpy().T
-    knots = np.ascontiguousarray(np.linspace(low, high, _KNOTS).T)
-    item_steps = np.split(subject.observations.score_step, subject.observations.threshold_start[1:])
-    top = np.array([[steps.sum()] for steps in item_steps[: subject.items]])
-
-    def sums(sample: Sample, weights: np.ndarray) -> np.ndarray:
-        along = sample.score[1]
-        return moments.knot_sums(sample.points, along, subject.person, subject.item, weights, knots)
-
-    def statistic(sample: Sample, weights: np.ndarray) -> dict[str, np.ndarray]:
-        mass, total = sums(sample, weights)
-        return {"curve": total / mass / top}
-
-    found = subject.replicate(statistic, settings)["curve"]
-    persons = sums(observed, (subject.weights > 0) * 1.0)[0]
+    knots, found, persons, weight = replicated_curves(
+        subject, settings, lambda sample, _: sample.score[1]
+    )
     # The arcsine steadies the variance of a share, and with it the tails of the distance below.
     points = judging.judge(found, persons >= FEWEST, lambda x: np.arcsin(np.sqrt(x.clip(0, 1))))
     z, null_z = _distance(points)
-    share = np.where(np.isnan(points.z), np.nan, sums(observed, subject.weights)[0])
+    share = np.where(np.isnan(points.z), np.nan, weight)
 
     def root_mean_square(values: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):
@@ -57,7 +42,7 @@ def item_fit(
     one_sided = {"fit": points._replace(z=np.maximum(z, 0), null_z=np.maximum(null_z, 0))}
     table = pd.DataFrame(
         {
-            "n": subject.counts(scored),
+            "n": subject.counts(subject.observed.category >= 0),
             "rmsd": root_mean_square(points.effect),
             "rmsd_expected": root_mean_square(points.se),
             "p": special.ndtr(-z),

@@ -1,0 +1,33 @@
+"""The chance of each of an item's scores, for the checks and plots that need it by person."""
+
+import numpy as np
+from scipy import special
+
+from ..likelihood import Observations, unpack
+from ..likelihood.layout import DEPENDENCE, GUESS, PARTIAL_CREDIT, PROBIT, SLOPE
+
+
+def log_probabilities(
+    observations: Observations, flat: np.ndarray, item: int, theta: np.ndarray, late: np.ndarray
+) -> np.ndarray:
+    """Person by category, given θ and the standardised time residual (NaN without a time)."""
+    parameters = unpack(flat, observations.sizes)
+    own, values = slice(*observations.threshold_start[item : item + 2]), parameters.items[:, item]
+    eta, b = values[SLOPE] * theta[:, None], parameters.thresholds[own]
+    if observations.kind[item] == PARTIAL_CREDIT:
+        logits = np.cumsum(eta * observations.score_step[own] + b, axis=1)
+        return special.log_softmax(np.pad(logits, ((0, 0), (1, 0))), axis=1)
+    pi = np.where(np.isnan(late), 0.0, values[DEPENDENCE])[:, None]
+    x = (eta + b + pi * np.nan_to_num(late)[:, None]) / np.sqrt(1 - pi**2)
+    passes = special.ndtr(x) if observations.kind[item] == PROBIT else special.expit(x)
+    passes = values[GUESS] + (1 - values[GUESS]) * passes
+    return np.log(np.maximum(-np.diff(passes, prepend=1, append=0, axis=1), 1e-10))
+
+
+def expected_share(
+    observations: Observations, flat: np.ndarray, item: int, theta: np.ndarray
+) -> np.ndarray:
+    """The expected score given θ alone, as a share of the item's range."""
+    steps = observations.score_step[slice(*observations.threshold_start[item : item + 2])]
+    log_p = log_probabilities(observations, flat, item, theta, np.full(len(theta), np.nan))
+    return np.exp(log_p[:, 1:]) @ steps.cumsum() / steps.sum()
