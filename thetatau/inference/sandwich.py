@@ -5,6 +5,7 @@ and Savitsky, 2021), where J is the design's covariance of the persons' weighted
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,7 @@ from ..likelihood.layout import ABILITY_MEAN, ON_ABILITY, ON_SPEED, SPEED_EFFECT
 from ..models import Description
 from ..models.reporting import Named, to_dataset, to_named
 from ..models.vector import FreeVector
+from ..survey.schemes import dense
 from .mode import Mode
 
 _STEP = 1e-5
@@ -151,28 +153,28 @@ def fixed_totals(description: Description, weights: np.ndarray) -> sparse.csr_ar
     return sparse.csr_array((entries, (np.arange(count), codes)))
 
 
-def _meat(
-    description: Description, weights: np.ndarray, scores: sparse.csr_array
-) -> tuple[np.ndarray, int, str]:
-    """J, its degrees of freedom, and where it comes from."""
+def design_deviations(
+    description: Description, weights: np.ndarray, values: np.ndarray | sparse.csr_array
+) -> tuple[Iterable[np.ndarray], int, str]:
+    """Blocks of the rows of D, with D′D the design covariance of the weighted totals of `values`.
+
+    Also its degrees of freedom, and where it comes from. `values` is persons by quantities.
+    """
     design, sets = description.data.design, fixed_totals(description, weights)
-    means = (sets.T @ sparse.diags_array(weights) @ scores).toarray()
+    means = dense(sets.T @ sparse.diags_array(weights) @ values)
     if design is not None:
         raw = design.weights.to_numpy(float)
         ratio = sparse.diags_array(np.divide(weights, raw, out=np.zeros_like(raw), where=raw > 0))
-        deviations = design.deviations(ratio @ scores) - design.deviations(ratio @ sets) @ means
-        return deviations.T @ deviations, design.df, "the survey design"
+        deviations = design.deviations(ratio @ values) - design.deviations(ratio @ sets) @ means
+        return [deviations], design.df, "the survey design"
     units, source = sampling_units(description), "schools as sampling units"
     if units is None or len(np.unique(units[weights > 0])) < 2:
         units, source = np.arange(len(weights)), "persons as sampling units"
-    members = sparse.csr_array((weights, (units, np.arange(len(weights)))))
-    count, products = len(np.unique(units[weights > 0])), np.zeros((means.shape[1],) * 2)
-    for first in range(0, members.shape[0], 4096):
-        some = members[first : first + 4096]
-        deviations = (some @ scores).toarray() - some @ sets @ means
-        products += deviations.T @ deviations
+    count = len(np.unique(units[weights > 0]))
     df = max(count - sets.shape[1], 1)
-    return products * count / df, df, source
+    members = sparse.csr_array((weights * np.sqrt(count / df), (units, np.arange(len(weights)))))
+    blocks = (members[first : first + 4096] for first in range(0, members.shape[0], 4096))
+    return (dense(some @ values) - some @ sets @ means for some in blocks), df, source
 
 
 def _prior_curvature(mode: Mode) -> np.ndarray:
@@ -208,7 +210,10 @@ def design_errors(mode: Mode, weights: np.ndarray, model_errors: xr.Dataset) -> 
     """Design SEs, with `df`, `source` and `trace` (of H⁻¹ J, which scales tests) as attributes."""
     vector, linear, count = mode.target.vector, Linearisation(mode), len(mode.x)
     description = vector.description
-    meat, df, source = _meat(description, weights, linear.contributions)
+    blocks, df, source = design_deviations(description, weights, linear.contributions)
+    meat = np.zeros((linear.size, linear.size))
+    for block in blocks:
+        meat += block.T @ block
     trace = float((meat[:count, :count] @ mode.root * mode.root).sum())
     covariance = linear.response.T @ meat @ linear.response
     if vector.bayesian:
