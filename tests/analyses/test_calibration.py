@@ -6,7 +6,6 @@ from scipy import stats
 
 import thetatau as tt
 from thetatau.analyses.studies import rank_bands
-from thetatau.inference.persons import with_draws
 from thetatau.likelihood import MarginalLikelihood
 from thetatau.models.reporting import to_vectors
 
@@ -68,7 +67,7 @@ def test_persons_are_drawn_far_from_where_the_nodes_were_placed():
     extreme = data.truth["residual_correlation"] + [-0.999, 0, 0, 0, 0]
     far = to_vectors(description, data.truth.assign(residual_correlation=extreme))
     likelihood = MarginalLikelihood.at(near, description.observations, dtype=np.float32)
-    assert np.isfinite(with_draws(likelihood, far, np.random.default_rng(0)).theta).all()
+    assert np.isfinite(likelihood.persons(far, np.random.default_rng(0)).theta).all()
 
 
 def test_only_posteriors_can_be_calibrated():

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..likelihood import MarginalLikelihood, Persons
+from ..likelihood import MarginalLikelihood
 from ..models import Description
 from ..simulation.generator import draw_latent_responses
 from .runtime import Runtime
@@ -22,19 +22,6 @@ def scores_dataset(description: Description, moments: np.ndarray) -> xr.Dataset:
         columns |= {"tau": moments[2], "tau_se": np.sqrt(moments[3])}
     variables = {name: ("person", values) for name, values in columns.items()}
     return xr.Dataset(variables, {"person": description.coords["person"]})
-
-
-def with_draws(
-    likelihood: MarginalLikelihood, flat: np.ndarray, rng: np.random.Generator
-) -> Persons:
-    """Each person's posterior and a draw from it, also far from where the nodes were placed.
-
-    There, as when some |π| nears 1, the nodes guide the rejection sampler too poorly to succeed.
-    """
-    found = likelihood.suited_to(flat).persons(flat, rng)
-    if found.theta is not None and np.isnan(found.theta).any():
-        return likelihood.resized(flat).persons(flat, rng)
-    return found
 
 
 def draw_persons(
@@ -67,7 +54,7 @@ def draw_persons(
     def some(indices: range) -> np.ndarray:
         own, sums = np.random.default_rng([seed, indices[0]]), np.zeros((4, persons))
         for index in indices:
-            found = with_draws(likelihood, flats[index], own)
+            found = likelihood.persons(flats[index], own)
             for name in stored.keys() & set(found._fields):
                 stored[name][index] = getattr(found, name)
             if spec.augmented:

@@ -15,6 +15,7 @@ from .nodes import Nodes, ScoredCells, scored_cells
 
 # Single-precision sums are emptied into double-precision ones after this many seats.
 _STRETCH = 512 * WIDTH
+_STRAIN = 1.5  # how much steeper than it was sized for a rule still serves
 
 
 class Persons(NamedTuple):
@@ -89,11 +90,6 @@ class MarginalLikelihood:
     def steepness(self, flat: np.ndarray) -> float:
         return quadrature.steepness(flat, self.layout.sizes)
 
-    def suited_to(self, flat: np.ndarray) -> Self:
-        """Itself, unless these parameters are far steeper than those that it was sized at."""
-        strained = self.steepness(flat) > 1.5 * self.steepness(self.sized_at)
-        return self.resized(flat) if strained else self
-
     def finer(self, flat: np.ndarray) -> Self:
         """With twice the nodes along each axis, placed for `flat`: the yardstick of the error."""
         if not isinstance(self.rule, Nodes) or self.node_counts is None:
@@ -129,7 +125,17 @@ class MarginalLikelihood:
             yield persons[persons >= 0], gradients[persons >= 0]
 
     def persons(self, flat: np.ndarray, rng: np.random.Generator | None = None) -> Persons:
-        """Each person's unweighted log-likelihood and posterior; with `rng`, a draw from it."""
+        """Each person's unweighted log-likelihood and posterior; with `rng`, a draw from it.
+
+        For parameters far from those that it was sized at, the rule is sized anew.
+        """
+        if self.steepness(flat) <= _STRAIN * self.steepness(self.sized_at):
+            found = self._persons(flat, rng)
+            if found.theta is None or not np.isnan(found.theta.sum()):
+                return found
+        return self.resized(flat)._persons(flat, rng)
+
+    def _persons(self, flat: np.ndarray, rng: np.random.Generator | None) -> Persons:
         everyone = np.ones(len(self.observations.group), bool)
         if rng is None:
             result = quadrature.evaluate(flat, self.layout, self.rule, everyone)

@@ -6,7 +6,7 @@ import xarray as xr
 
 from .._messages import require_choice, require_count
 from ..inference import Fitted
-from ..inference.persons import require_finite, with_draws
+from ..inference.persons import require_finite
 from ..inference.runtime import running
 from .school_effects import draw_within_schools, schools_to_draw
 
@@ -59,7 +59,7 @@ def plausible_values(
             zip(fitted.vectors(chosen), rng.spawn(n), strict=True),
         )
         with running() as runtime:
-            found = runtime.map(lambda pair: with_draws(likelihood, *pair), list(pairs))
+            found = runtime.map(lambda pair: likelihood.persons(*pair), list(pairs))
             columns = np.stack([getattr(persons, variable) for persons in found])
     require_finite(columns)
     return pd.DataFrame(columns.T, fitted.persons, [f"PV{k}" for k in range(1, n + 1)])

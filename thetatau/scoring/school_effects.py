@@ -13,7 +13,6 @@ import numpy as np
 from scipy import sparse
 
 from ..data.covariates import SCHOOL_MEAN, school_codes
-from ..inference.persons import with_draws
 from ..likelihood import MarginalLikelihood, Persons, parameter_count, unpack
 from ..likelihood.layout import (
     ABILITY_MEAN,
@@ -66,7 +65,7 @@ def draw_within_schools(
 ) -> Iterator[Persons]:
     """Yield a draw of every person for each of the kernels' vectors."""
     observations, group = likelihood.observations, likelihood.observations.group
-    found = with_draws(likelihood, flats[0], rng)
+    found = likelihood.persons(flats[0], rng)
     for index, flat in enumerate(flats):
         _, _, population, coefficients = unpack(flat, observations.sizes)
         predicted = observations.covariates @ coefficients.T
