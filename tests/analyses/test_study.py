@@ -291,3 +291,13 @@ def test_processes_in_a_script_without_a_main_guard(tmp_path, claim):
 def test_bad_settings_are_refused_before_any_fit(change, message):
     with pytest.raises(ValueError, match=message):
         tt.study(**SMALL | change)
+
+
+def test_a_survey_table_gets_intervals_at_the_level_of_the_study():
+    def mean(data):
+        return tt.survey.mean("z1", tt.survey.strata_and_clusters(data.persons))
+
+    generator = {"model": "m3", "persons": 300, "items": 5, "covariates": 1}
+    options = {"parameters": False, "replications": 1, "level": 0.5, "workers": 1}
+    row = tt.study(generators=generator, models="m3", statistics=mean, **options).results.iloc[0]
+    assert (row["upper"] - row["estimate"]) / row["se"] == pytest.approx(0.675, abs=0.001)

@@ -285,3 +285,11 @@ def test_paper_b_preset():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         tt.simulate(**arguments)
+
+
+@pytest.mark.parametrize("given", ["theta", "tau"])
+def test_the_other_trait_keeps_its_correlation_with_a_given_one(given):
+    values = np.random.default_rng(0).standard_normal(20_000)
+    truth = tt.simulate("m1", persons=20_000, items=2, rho=-0.6, seed=1, **{given: values}).truth
+    assert np.array_equal(truth[given], values)
+    assert np.allclose(np.cov(truth["theta"], truth["tau"]), [[1, -0.6], [-0.6, 1]], atol=0.04)

@@ -17,6 +17,6 @@ from .predictive import posterior_predictive as posterior_predictive
 from .predictive import prior_predictive as prior_predictive
 from .ranking import compare as compare
 from .score_curves import item_fit as item_fit
+from .sensitivity import prior_sensitivity as prior_sensitivity
 from .srmsr import overall_fit as overall_fit
 from .time_shape import time_residuals as time_residuals
-from .sensitivity import prior_sensitivity as prior_sensitivity

@@ -135,7 +135,7 @@ def optimum_problems(mode: Mode, unbounded: list[str]) -> list[str]:
         return [
             f"The likelihood has no clear maximum for {listing(unbounded, 5)}: the data hardly "
             "bound them, and their estimates mean little. Use method='nuts', whose priors keep "
-            "them finite, or leave out those items or covariates."
+            "them finite, or a model with fewer parameters."
         ]
     if not mode.distance < 0.05:
         return [

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,15 @@ _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
 _STAMP = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], nogil: bool = True) -> Callable[..., Any]:
     """Compile an entry point: cached on disk, and releasing the interpreter lock."""
     # Numba notices changes to a function's own file only, not to those of the ones it calls.
     function.__qualname__ += f"_{_STAMP}"
-    return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+    return numba.njit(cache=True, nogil=nogil, **OPTIONS)(function)
 
 
+# For a few microseconds of work, handing the lock to another thread costs more than it frees.
+brief_kernel = partial(kernel, nogil=False)
 inner = numba.njit(**INNER)
 hot = numba.njit(**HOT)
 inlined = numba.njit(forceinline=True, **HOT)

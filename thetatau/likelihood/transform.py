@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .jit import INNER, inlined, inner, kernel
+from .jit import INNER, brief_kernel, inlined, inner
 from .layout import (
     ON_ABILITY,
     ON_SPEED,
@@ -99,7 +99,7 @@ def _explained(
     return explained, half_gradient
 
 
-@kernel
+@brief_kernel
 def forward(x: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
     """Return the free parameters' values and the kernels' vector."""
     values, flat = np.empty(len(x)), np.empty(len(transform.source))
@@ -163,7 +163,7 @@ def _undo_scaling(values: np.ndarray, transform: Transform, gradient: np.ndarray
         by_population[SPEED_VARIANCE, group] += by_speed_sd / (2 * speed_sd)
 
 
-@kernel
+@brief_kernel
 def backward(
     x: np.ndarray,
     values: np.ndarray,

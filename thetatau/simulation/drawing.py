@@ -40,9 +40,18 @@ def draw_data(
             latent[:, members] = draw_population(observations, flat, rng)
         else:
             latent[:, members] = _place(observations, flat, standard_scores[:, members], rng)
-        for row, name in enumerate(("theta", "tau")):
-            if name in truth:
-                latent[row, members] = truth[name].values[members]
+        given = {
+            row: truth[name].values[members]
+            for row, name in enumerate(("theta", "tau"))
+            if name in truth
+        }
+        for row, fixed in given.items():
+            if len(given) == 1:
+                # Moving along the regression makes the other trait a draw given this one.
+                covariance = _covariance(observations, flat)[row]
+                slope = covariance[1 - row] / covariance[row]
+                latent[1 - row, members] += slope * (fixed - latent[row, members])
+            latent[row, members] = fixed
         theta, tau = latent[:, members]
         replay = deepcopy(rng)
         rank, log_time = draw_responses(observations, flat, theta, tau, rng)
@@ -104,17 +113,21 @@ def _by_group(description: Description, truth: xr.Dataset) -> list[Part]:
     ]
 
 
+def _covariance(observations: Observations, flat: np.ndarray) -> np.ndarray:
+    """Of θ and τ, given the covariates."""
+    population = unpack(flat, observations.sizes).population
+    effect, residual, speed = population[[SPEED_EFFECT, RESIDUAL_VARIANCE, SPEED_VARIANCE], 0]
+    return np.array([[effect**2 * speed + residual, effect * speed], [effect * speed, speed]])
+
+
 def _place(
     observations: Observations, flat: np.ndarray, scores: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """θ and τ from two standard scores, of which the first is θ's given the covariates."""
     centres = flat.copy()
-    population = unpack(centres, observations.sizes).population
-    effect, residual, speed = population[[SPEED_EFFECT, RESIDUAL_VARIANCE, SPEED_VARIANCE], 0]
-    covariance = [[effect**2 * speed + residual, effect * speed], [effect * speed, speed]]
-    population[[RESIDUAL_VARIANCE, SPEED_VARIANCE]] = 0.0
+    unpack(centres, observations.sizes).population[[RESIDUAL_VARIANCE, SPEED_VARIANCE]] = 0.0
     means = np.array(draw_population(observations, centres, rng))
-    return means + np.linalg.cholesky(covariance) @ scores
+    return means + np.linalg.cholesky(_covariance(observations, flat)) @ scores
 
 
 def _score_labels(description: Description) -> np.ndarray:

@@ -92,7 +92,8 @@ def person_table(
         require_within_limit("person variables", int(covariates))
         names = [f"z{k + 1}" for k in range(covariates)]
         added = pd.DataFrame(rng.standard_normal((count, len(names))), table.index, names)
-        table, covariates = table.join(added, lsuffix="_given"), " + ".join(names) or None
+        table = table.rename(columns={name: f"{name}_given" for name in names})
+        table, covariates = table.join(added), " + ".join(names) or None
     if groups is not None and not isinstance(groups, str):
         table, groups = table.assign(group=_group_labels(groups, count)), "group"
     if groups is not None:

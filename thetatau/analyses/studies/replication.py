@@ -217,6 +217,8 @@ def _statistic_rows(value: Any, level: float) -> pd.DataFrame:
         value = pd.DataFrame({"estimate": [float(value)]}, [""])
     if not {"estimate", "p_value"} & set(value.columns):
         raise ValueError("A table needs a column `estimate` or `p_value`.")
+    if "sampling_se" in value:  # a table of `survey`, whose intervals are 95% at any level
+        value = value.drop(columns=["lower", "upper"], errors="ignore")
     table = value.reindex(columns=[*VALUES, "df"]).astype(float)
     margin = special.stdtrit(table.pop("df").fillna(np.inf), (1 + level) / 2) * table["se"]
     for end, sign in ("lower", -1), ("upper", 1):
