@@ -33,13 +33,18 @@ def sample(
         step = np.median((gradients[:50] + gradients[50:])[usable] @ root / 2, axis=0)
         centre = centre + root @ np.clip(np.nan_to_num(step), -0.5, 0.5)
 
-    z = rng.standard_normal((max(2 * count, 1000), len(centre)))
-    points = centre + z @ root.T
-    ratios = evaluate("Importance sampling", points)[0] + 0.5 * (z**2).sum(axis=1)
-    ratios = np.where(np.isfinite(ratios), ratios, np.nanmax(ratios) - 700)
-    log_weights, k = array_stats.psislw(-ratios)  # ArviZ takes the negative of the log ratios
-    weights = np.exp(log_weights) / np.exp(log_weights).sum()
-    effective = float(1 / (weights**2).sum())
+    size, points, ratios = max(count, 500), np.empty((0, len(centre))), np.empty(0)
+    for _ in range(2):  # a second batch only if the weights leave too few effective draws
+        z = rng.standard_normal((size, len(centre)))
+        points = np.concatenate([points, centre + z @ root.T])
+        values = evaluate("Importance sampling", points[-size:])[0]
+        ratios = np.append(ratios, values + 0.5 * (z**2).sum(axis=1))
+        ratios = np.where(np.isfinite(ratios), ratios, np.nanmax(ratios) - 700)
+        log_weights, k = array_stats.psislw(-ratios)  # ArviZ takes the negative of the log ratios
+        weights = np.exp(log_weights) / np.exp(log_weights).sum()
+        effective = float(1 / (weights**2).sum())
+        if effective > 0.7 * size and k <= PARETO_LIMIT:
+            break
     if not k <= PARETO_LIMIT:
         return points[:count], float(k), effective
     # Systematic resampling repeats as few draws as the weights allow.

@@ -76,6 +76,7 @@ def by_laplace(
     shape = (settings.chains or 1, settings.draws or DEFAULT_DRAWS)
     mode, error = _checked_mode(description, runtime, rng)
     draws, k, effective = laplace.sample(mode, runtime, rng, shape[0] * shape[1])
+    draws = mode.target.vector.oriented(draws)
     problems = convergence.importance_problems(k) + convergence.quadrature_problems(error)
     attrs = {"pareto_k": k, "importance_ess": effective, "quadrature_error": error}
     return Outcome(_bayesian_groups(mode, draws, shape, runtime, rng), problems, attrs)
@@ -84,17 +85,44 @@ def by_laplace(
 def by_nuts(
     description: Description, settings: Settings, runtime: Runtime, rng: np.random.Generator
 ) -> Outcome:
+    """Start again after a poor quadrature or divergences, and add draws while chains disagree."""
     mode, _ = _checked_mode(description, runtime, rng)
+    vector, chains = mode.target.vector, settings.chains or 4
+    rates = list(_ACCEPTANCE_RATES) if settings.target_accept is None else [settings.target_accept]
+    runs: list[tuple[np.ndarray, xr.Dataset]] = []
     while True:
-        draws, sample_stats, statistics = _sample_until_mixed(mode, settings, runtime, rng)
-        shape, draws = draws.shape[:2], draws.reshape(-1, draws.shape[2])
+        run = nuts.sample(
+            mode,
+            runtime,
+            rng,
+            draws=settings.draws or DEFAULT_DRAWS,
+            chains=chains,
+            tune=settings.tune or _DEFAULT_TUNE,
+            target_accept=rates[0],
+        )
+        runs.append(run)
+        draws = np.concatenate([each for each, _ in runs], axis=1)
+        lead = {"chain": chains, "draw": draws.shape[1]}
+        draws = vector.oriented(draws.reshape(-1, vector.size))
         error = quadrature_error(mode, draws, runtime)
-        if error <= convergence.QUADRATURE_LIMIT or mode.target.likelihood.level >= MOST_LEVELS:
+        refine = error > convergence.QUADRATURE_LIMIT and mode.target.likelihood.level < MOST_LEVELS
+        slow_down = bool(run[1]["diverging"].any()) and len(rates) > 1
+        if refine or slow_down:
+            runs, rates = [], rates[slow_down:]
+            mode = mode.refined(draws) if refine else mode
+            continue
+        parameters = to_dataset(description, vector.named(draws), lead)
+        statistics = convergence.chain_statistics(parameters, runtime)
+        problems = convergence.mixing_problems(statistics)
+        if settings.draws or len(runs) == _MOST_RUNS or not problems:
             break
-        mode = mode.refined(draws)
-    problems = convergence.divergence_problems(sample_stats)
-    problems += convergence.mixing_problems(statistics) + convergence.quadrature_problems(error)
-    groups = _bayesian_groups(mode, draws, shape, runtime, rng)
+
+    sample_stats = xr.concat([each for _, each in runs], "draw").assign_coords(
+        draw=parameters["draw"]
+    )
+    problems = convergence.divergence_problems(sample_stats) + problems
+    problems += convergence.quadrature_problems(error)
+    groups = _bayesian_groups(mode, draws, tuple(lead.values()), runtime, rng)
     groups |= {"sample_stats": sample_stats, "convergence": statistics}
     return Outcome(groups, problems, {"quadrature_error": error})
 
@@ -110,38 +138,6 @@ def _checked_mode(
         if error <= convergence.QUADRATURE_LIMIT / 2 or mode.target.likelihood.level >= MOST_LEVELS:
             return mode, error
         mode = mode.refined(around)
-
-
-def _sample_until_mixed(
-    mode: Mode, settings: Settings, runtime: Runtime, rng: np.random.Generator
-) -> tuple[np.ndarray, xr.Dataset, xr.Dataset]:
-    """Start again with smaller steps after divergences, and add draws while chains disagree."""
-    vector, chains = mode.target.vector, settings.chains or 4
-    rates = list(_ACCEPTANCE_RATES) if settings.target_accept is None else [settings.target_accept]
-    runs: list[tuple[np.ndarray, xr.Dataset]] = []
-    while True:
-        run = nuts.sample(
-            mode,
-            runtime,
-            rng,
-            draws=settings.draws or DEFAULT_DRAWS,
-            chains=chains,
-            tune=settings.tune or _DEFAULT_TUNE,
-            target_accept=rates[0],
-        )
-        if run[1]["diverging"].any() and len(rates) > 1:
-            runs, rates = [], rates[1:]
-            continue
-        runs.append(run)
-        draws = vector.oriented(np.concatenate([draws for draws, _ in runs], axis=1))
-        lead = {"chain": chains, "draw": draws.shape[1]}
-        named = vector.named(draws.reshape(-1, vector.size))
-        statistics = convergence.chain_statistics(
-            to_dataset(vector.description, named, lead), runtime
-        )
-        if settings.draws or len(runs) == _MOST_RUNS or not convergence.mixing_problems(statistics):
-            sample_stats = xr.concat([stats for _, stats in runs], "draw")
-            return draws, sample_stats.assign_coords(draw=np.arange(lead["draw"])), statistics
 
 
 def _posterior(
@@ -169,7 +165,7 @@ def _bayesian_groups(
     rng: np.random.Generator,
 ) -> dict[str, xr.Dataset]:
     vector, description = mode.target.vector, mode.target.vector.description
-    posterior, reported, flats = _posterior(vector, vector.oriented(draws), shape)
+    posterior, reported, flats = _posterior(vector, draws, shape)
     latent, pointwise, scores = draw_persons(
         description, mode.target.likelihood, flats, runtime, rng
     )

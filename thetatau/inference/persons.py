@@ -17,9 +17,11 @@ _LEAST_THINNED = 20
 
 def scores_dataset(description: Description, moments: np.ndarray) -> xr.Dataset:
     """`moments` has rows for the posterior mean and variance of θ, then of τ."""
-    columns = {"theta": moments[0], "theta_se": np.sqrt(moments[1])}
+    # A degenerate fit, which has its own warning, can leave a variance below 0.
+    sd = np.sqrt(np.where(moments[1::2] >= 0, moments[1::2], np.nan))
+    columns = {"theta": moments[0], "theta_se": sd[0]}
     if description.specification.times:
-        columns |= {"tau": moments[2], "tau_se": np.sqrt(moments[3])}
+        columns |= {"tau": moments[2], "tau_se": sd[1]}
     variables = {name: ("person", values) for name, values in columns.items()}
     return xr.Dataset(variables, {"person": description.coords["person"]})
 
