@@ -200,3 +200,16 @@ def test_person_gradients_add_up_with_any_weights(case):
     by_person = sum(weights[who] @ rows for who, rows in likelihood.person_gradients(case.flat))
     np.testing.assert_allclose(by_person, gradient, atol=1e-8)
     assert value == pytest.approx(weights @ likelihood.persons(case.flat).log_likelihood)
+
+
+def test_draws_succeed_where_the_scores_wall_off_a_far_tail():
+    # With π this near 1, x* is all but a θ + π r, and these data put some persons far out.
+    case = build(dependence=True, values={"residual_correlation": 0.9995})
+    likelihood, rng = case.likelihood(dtype=np.float32, level=2), np.random.default_rng(0)
+    flat = case.flat
+    flat[:8] *= -3
+    likelihood = likelihood.resized(flat)
+    exact = likelihood.persons(flat)
+    draws = np.array([likelihood.persons(flat, rng).theta for _ in range(400)])
+    z = (draws.mean(axis=0) - exact.theta_mean) / np.sqrt(exact.theta_variance / len(draws))
+    assert np.abs(z).max() < 4.5

@@ -272,8 +272,9 @@ def draw(
 ) -> tuple[float, float]:
     """Draw θ and u exactly, by rejection.
 
-    The scores' log-likelihood is concave, so any tangent plane lies above it, and the normal
-    given the times, tilted by that plane, is an envelope. The best of 16 tangents is used.
+    The scores' log-likelihood is concave, so any mixture of tangent planes lies above it, and the
+    normal given the times, tilted by that plane, is an envelope. It starts from tangents near the
+    posterior mean, and each round of rejected proposals tightens it.
     """
     mean, sd, spread = state[MEAN, seat], state[PRECISION, seat] ** -0.5, state[SPREAD, seat]
     trend = state[TREND, seat]
@@ -286,24 +287,27 @@ def draw(
         work.proposals[0, point] = (state[E_D, seat] + offset) / sd
         work.proposals[1, point] = state[E_U, seat] + u_on_d * offset
 
-    height = tilt_v = tilt_u = 0.0
+    height = tilt_v = tilt_u = 0.0  # a probability is at most 1
     for attempt in range(_MOST_ROUNDS):
         v, u = load(work.proposals, 0), load(work.proposals, 1)
         theta, tau = mean + sd * v, tau_at_mean + (trend * sd) * v + spread * u
         value, by_theta, by_tau = _log_likelihood(rule.cells, work, person, theta, tau, 0)
-        if attempt == 0:
-            by_v, by_u = (by_theta + trend * by_tau) * sd, by_tau * spread
-            at_origin = value - by_v * v - by_u * u
-            log_mass = at_origin + 0.5 * (by_v * by_v + by_u * by_u)
-            best = 0
-            for point in range(WIDTH):
-                best = point if lane(log_mass, point) < lane(log_mass, best) else best
-            height, tilt_v, tilt_u = lane(at_origin, best), lane(by_v, best), lane(by_u, best)
-        else:
-            shortfall = height + tilt_v * v + tilt_u * u - value
-            for point in range(WIDTH):
-                if rng.standard_exponential() > lane(shortfall, point):
-                    return mean + sd * lane(v, point), lane(u, point)
+        shortfall = height + tilt_v * v + tilt_u * u - value
+        for point in range(WIDTH if attempt else 0):
+            if rng.standard_exponential() > lane(shortfall, point):
+                return mean + sd * lane(v, point), lane(u, point)
+
+        by_v, by_u = (by_theta + trend * by_tau) * sd, by_tau * spread
+        at_origin = value - by_v * v - by_u * u
+        for point in range(WIDTH):
+            # The mixture with this tangent whose envelope has the least mass.
+            rise = lane(at_origin, point) - height
+            turn_v, turn_u = lane(by_v, point) - tilt_v, lane(by_u, point) - tilt_u
+            gain = -(rise + tilt_v * turn_v + tilt_u * turn_u)
+            if gain > 0:
+                share = min(gain / (turn_v * turn_v + turn_u * turn_u), 1.0)
+                height += share * rise
+                tilt_v, tilt_u = tilt_v + share * turn_v, tilt_u + share * turn_u
         for point in range(WIDTH):
             work.proposals[0, point] = tilt_v + rng.standard_normal()
             work.proposals[1, point] = tilt_u + rng.standard_normal()
