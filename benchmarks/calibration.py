@@ -14,14 +14,9 @@ from pathlib import Path
 import thetatau as tt
 
 DESIGN = {"persons": 100, "items": 5, "categories": [2, 2, 2, 2, 3]}
-# With nothing but defaults, a fit now and then takes minutes: |π| near 1 needs a very fine
-# quadrature, and divergences start the sampler again with much smaller steps.
-SHORT = {
-    "method": {"method": "nuts", "chains": 1, "draws": 300, "target_accept": 0.85},
-    "priors": {
-        "residual_correlation": tt.Prior("TruncatedNormal", mu=0, sigma=0.5, lower=-0.6, upper=0.6)
-    },
-}
+# On such data from the wide priors, four default chains and their restarts after divergences
+# take about 15 CPU seconds a fit.
+SHORT = {"method": {"method": "nuts", "chains": 1, "draws": 300, "target_accept": 0.85}}
 
 
 def without_dependence(data):
