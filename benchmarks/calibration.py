@@ -1,6 +1,6 @@
 """Simulation-based calibration of NUTS fits, and of two deliberately wrong likelihoods.
 
-    python benchmarks/calibration.py FOLDER [--replications 150] [--plots docs/images]
+    python benchmarks/calibration.py FOLDER [--replications 200] [--plots docs/images]
 
 Results go to FOLDER as they arrive, so a run resumes and can be extended. After a change to the
 engine, use a new folder. The exit status is 1 if a right model fails or the wrong link passes.
@@ -34,7 +34,7 @@ WRONG = {"no_dependence": ("m2", without_dependence), "logit_link": ("m1", with_
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--replications", type=int, default=150)
+    parser.add_argument("--replications", type=int, default=200)
     parser.add_argument("--wrong-replications", type=int, default=60, help="0 skips them")
     parser.add_argument("--all-defaults", action="store_true", help="in place of SHORT; far slower")
     parser.add_argument("--workers", type=int)
