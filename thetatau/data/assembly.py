@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from . import people
 from .cells import NO_SCORE, Cells
 from .columns import Names, recogniser
 from .limits import require_within_limit
-from .record import Log, counted, listing
+from .record import Log, counted
 from .responses import Responses
 from .tables import Dialect, FrameTable, Source, Table, open_table
 from .timing import Clock, refuse_copied_times

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..survey.columns import column, level_codes, listing, plain_name
+from .._messages import listing
+from ..survey.columns import column, level_codes, plain_name
 from ..survey.formulas import MAX_COLUMNS, Column, as_factor, is_constant
 from ..survey.plausible import PLAUSIBLE_NAME
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from .._messages import listing
 from .people import as_list
-from .record import Log, listing
+from .record import Log
 
 SLOT = "{item}"
 Spec = str | Sequence[Any] | Mapping[str, str] | None

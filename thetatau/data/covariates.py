@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..survey.columns import checked_weights, column, find_name, level_codes, listing
+from .._messages import listing
+from ..survey.columns import checked_weights, column, find_name, level_codes
 from ..survey.formulas import (
     Column,
     Numeric,

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from .cells import Cells
 from .columns import fold
-from .record import counted, listing
+from .record import counted
 from .responses import Responses
 
 

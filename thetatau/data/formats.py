@@ -18,9 +18,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from .._messages import listing
 from .limits import require_within_limit
 from .people import plain
-from .record import counted, listing
+from .record import counted
 from .spelling import interpret
 from .tables import HEADER_SEARCH_ROWS, Dialect, Recogniser, Rows, Table, header_merit
 

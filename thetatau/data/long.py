@@ -6,11 +6,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from . import people
 from .assembly import Assembly, Columns, Roles, choose_variables, join_persons, present
 from .columns import Names, fold, recogniser
 from .limits import require_within_limit
-from .record import Log, counted, listing
+from .record import Log, counted
 from .responses import Responses
 from .tables import Dialect, Source, open_table
 from .timing import Clock

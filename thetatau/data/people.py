@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .record import counted, listing
+from .._messages import listing
+from .record import counted
 
 
 def as_list(value: Any) -> list[Any]:

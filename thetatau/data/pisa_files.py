@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from .assembly import Assembly, Columns
 from .coding import INVALID, NOT_APPLICABLE, NOT_REACHED, OMITTED, Code, Rule, Scheme, by_number
-from .record import counted, listing
+from .record import counted
 from .responses import Responses
 from .study import Layout, Study, Treatment
 from .tables import Dialect, Source

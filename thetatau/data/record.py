@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._messages import listing as listing
-
 
 @dataclass(frozen=True)
 class Record:

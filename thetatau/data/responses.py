@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from . import people
 from .cells import Cells, read_only
-from .record import Record, counted, listing
+from .record import Record, counted
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from .cells import NO_SCORE
-from .record import Log, counted, listing
+from .record import Log, counted
 from .responses import Responses, seconds_from_log
 
 REMOVED = {"both": "scores and times", "time": "times", "score": "scores"}

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from . import people
 from .assembly import Assembly, Columns, Roles, present, reconcile
 from .cells import NO_SCORE
 from .coding import BLANK, KINDS, MISSING_LABELS, NOT_REACHED, OMITTED, Scheme
 from .columns import Names, fold, recogniser, standard
 from .limits import require_within_limit
-from .record import counted, listing
+from .record import counted
 from .responses import Responses
 from .tables import Dialect, Rows, Source, Table, open_table
 from .values import Decoder, as_numbers

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from .columns import Names, fold
 from .limits import require_within_limit
 from .people import as_text
-from .record import listing
 
 type Source = str | os.PathLike[str] | pd.DataFrame
 Recogniser = Callable[[str], bool]

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from .cells import Cells
-from .record import Log, counted, listing
+from .record import Log, counted
 
 SECONDS_PER = {"s": 1.0, "ms": 0.001, "min": 60.0}
 UNITS = (*SECONDS_PER, "log_s")

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._messages import listing
 from .cells import NO_SCORE
 from .columns import fold
 from .limits import MAX_SCORE
 from .people import as_list, plain
-from .record import Log, counted, listing
+from .record import Log, counted
 from .spelling import BLANKS
 from .tables import Table
 

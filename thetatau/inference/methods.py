@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ..models import Description
-from ..models.reporting import to_dataset, to_named
+from ..models.reporting import Named, to_dataset, to_named
 from ..models.vector import FreeVector
 from . import convergence, laplace, nuts, sandwich
 from .mode import MOST_LEVELS, Mode, find_mode, quadrature_error
@@ -62,11 +62,11 @@ def by_maximum_likelihood(
     unbounded = convergence.unbounded_parameters(mode, description.coords)
     problems = convergence.optimum_problems(mode, unbounded)
     problems += convergence.quadrature_problems(mode.quadrature_shift)
-    attrs: dict[str, Any] = {
+    attrs = {
         "log_likelihood": mode.value,
         "quadrature_error": mode.quadrature_shift,
+        "unbounded": json.dumps(unbounded),
     }
-    attrs["unbounded"] = json.dumps(unbounded)
     return Outcome(groups | _design_group(mode, errors, runtime), problems, attrs)
 
 
@@ -169,14 +169,14 @@ def _bayesian_groups(
     latent, pointwise, scores = draw_persons(
         description, mode.target.likelihood, flats, runtime, rng
     )
-    log_priors = {name: ((), values) for name, values in vector.log_priors(draws).items()}
+    log_priors: Named = {name: ((), values) for name, values in vector.log_priors(draws).items()}
     parameters, lead = posterior[reported], ("chain", "draw")
     # Fixed values stay exact: a mean of equal numbers can differ from them in the last digit.
     first = parameters.isel(chain=0, draw=0, drop=True)
     groups = {
         "estimates": first + (parameters - first).mean(lead, skipna=False),
         "scores": scores,
-        "log_prior": to_dataset(description, dict(log_priors), dict(zip(lead, shape, strict=True))),
+        "log_prior": to_dataset(description, log_priors, dict(zip(lead, shape, strict=True))),
     }
     if pointwise is None:
         groups |= {"posterior": posterior, "person_posterior": latent}
