@@ -14,9 +14,8 @@ from pathlib import Path
 import thetatau as tt
 
 DESIGN = {"persons": 100, "items": 5, "categories": [2, 2, 2, 2, 3]}
-# On such data from the wide priors, four default chains and their restarts after divergences
-# take about 15 CPU seconds a fit.
-SHORT = {"method": {"method": "nuts", "chains": 1, "draws": 300, "target_accept": 0.85}}
+# On such data from the wide priors, four default chains would take hours. All else is default.
+SHORT = {"method": {"method": "nuts", "chains": 1, "draws": 300}}
 
 
 def without_dependence(data):

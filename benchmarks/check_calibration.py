@@ -1,28 +1,30 @@
 """False alarms and power of the checks, over simulated data sets. Prints Markdown tables.
 
-    python benchmarks/check_calibration.py [--sets 200] [--only alarms] [--data FOLDER]
+    python benchmarks/check_calibration.py [--sets 200] [--only alarms] [--designs two_stage]
+        [--data FOLDER]
 
 With --data, it also sets the person-fit flags against `Flagged` in credential.csv.gz.
 """
 
 import argparse
-import sys
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+from violations import AFFECTED, fit_ml, generate, name
 
 import thetatau as tt
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from violations import AFFECTED, fit_ml, generate, name
 
 DESIGNS = {
     "complete": {"persons": 1000, "items": 10},
     "booklet": {"persons": 1500, "items": 12, "booklets": True},
     "clustered": {"persons": 600, "items": 10, "schools": 30},
+    "two_stage": {"persons": 1500, "items": 18, "routing": "two_stage"},
+    "three_stage": {"persons": 1000, "items": 18, "routing": "three_stage"},
+    "by_item": {"persons": 1000, "items": 18, "routing": "by_item"},
+    "loose": {"persons": 1500, "items": 18, "routing": "loose"},
 }
 # Violations that share a data set lie on different items. Each maps to its check and statistic.
 STUDIES = [
@@ -138,11 +140,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", type=int, default=200)
     parser.add_argument("--only", nargs="*", choices=parts, default=list(parts))
+    parser.add_argument("--designs", nargs="*", choices=DESIGNS)
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
     for part in arguments.only:
         results = defaultdict(list)
-        for design in DESIGNS if part == "alarms" else ("complete", "booklet"):
+        fixed = ["complete", "booklet"] + ["clustered"] * (part == "alarms")
+        for design in arguments.designs or fixed:
 
             def record(title, row, value, design=design, results=results):
                 results[title].append((row, design, float(value)))

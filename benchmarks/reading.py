@@ -4,7 +4,8 @@
 
 Compares `read_pisa` with pyreadstat's bare read of the same columns, and with itself on a tenth
 of the rows. Each read runs in a fresh process. The country is the last of 80, which is the
-slowest to reach. The files (2 GB) are kept in the cache folder.
+slowest to reach. The files (2 GB) are kept in the cache folder. Then `read_wide` is compared with
+pandas' bare read of the same CSV file, of a complete test and of booklets.
 """
 
 import argparse
@@ -91,6 +92,25 @@ def measure(reader: str, path: Path) -> tuple[float, float, int]:
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9, persons
 
 
+def wide_csv(path: Path, persons: int, blocks: int, items: int) -> None:
+    """Each person takes two neighbouring blocks."""
+    import thetatau as tt
+
+    rng, shape = np.random.default_rng(0), (persons, items)
+    seen = (np.arange(items) * blocks // items - rng.integers(0, blocks, (persons, 1))) % blocks < 2
+    scores = pd.DataFrame(rng.integers(0, 2, shape)).where(seen).add_prefix("y_")
+    times = pd.DataFrame(rng.lognormal(3.8, 0.6, shape).round(2)).where(seen).add_prefix("t_")
+    tt.survey.write_table(scores.join(times).rename_axis("id"), path)
+    read_wide, start = tt.read_wide, time.process_time()
+    read_wide(path, "y_{item}", "t_{item}", person="id")
+    middle = time.process_time()
+    pd.read_csv(path)
+    print(
+        f"CSV, {persons:,} by {items} in {blocks} blocks: read_wide {middle - start:.2f} CPU s, "
+        f"pandas {time.process_time() - middle:.2f}"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=600_000)
@@ -111,6 +131,8 @@ def main() -> None:
     print(f"peak memory            {memory:5.2f} GB (target: at most 2)")
     print(f"against the bare read  {ours / bare:5.2f} times (target: at most 1.5)")
     print(f"ten times the rows     {ours / tenth:5.2f} times (target: at most 12)")
+    wide_csv(options.cache / "complete.csv", options.rows // 6, blocks=2, items=40)
+    wide_csv(options.cache / "booklets.csv", options.rows // 5, blocks=10, items=180)
 
 
 if __name__ == "__main__":

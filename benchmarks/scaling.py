@@ -20,7 +20,7 @@ from thetatau.models.vector import FreeVector
 
 
 def gradient_cost(name, persons, items):
-    """Seconds per gradient at the true values, and peak bytes of setting it up and taking it."""
+    """A gradient at the true values to time, and peak bytes of setting it up and taking it."""
     data = tt.simulate(name, persons=persons, items=items, seed=1)
     tracemalloc.start()
     vector = FreeVector(tt.models.describe(name, data), bayesian=False)
@@ -29,16 +29,22 @@ def gradient_cost(name, persons, items):
     target(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return np.array([min(timeit.repeat(lambda: target(x), number=1, repeat=20)), peak])
+    return lambda: target(x), peak
 
 
 def growth():
     for name in "m1", "m2":
         gradient_cost(name, 100, 5)
-        base = gradient_cost(name, 5000, 20)
-        print(f"{name}, 5,000 × 20: {1e3 * base[0]:.2f} ms a gradient, {base[1] / 1e6:.0f} MB")
+        base, memory = gradient_cost(name, 5000, 20)
+        seconds = np.median(timeit.repeat(base, number=1, repeat=200))
+        print(f"{name}, 5,000 × 20: {1e3 * seconds:.2f} ms a gradient, {memory / 1e6:.0f} MB")
         for persons, items in (50_000, 20), (5000, 200):
-            slower, larger = gradient_cost(name, persons, items) / base
+            large, peak = gradient_cost(name, persons, items)
+            # In turns of equal work, so that a machine whose speed drifts treats both alike.
+            turns = [
+                timeit.timeit(large, number=3) / timeit.timeit(base, number=30) for _ in range(40)
+            ]
+            slower, larger = 10 * np.median(turns), peak / memory
             print(f"  {persons:,} × {items}: {slower:.1f}× the time, {larger:.1f}× the memory")
 
 

@@ -1,6 +1,6 @@
 """Coverage of 95% intervals under clustered, informative sampling.
 
-python benchmarks/survey_coverage.py [--replications 400] [--schools 100] [--students 20]
+python benchmarks/survey_coverage.py [--study clustered slower] [--replications 400]
 
 The samples come from this file's own generator, not from the package's.
 """
@@ -145,7 +145,7 @@ def tabulate(results):
 
 def main():
     studies = {"clustered": clustered, "slower": slower_group}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--replications", type=int, default=400)
     parser.add_argument("--schools", type=int, default=100)
     parser.add_argument("--students", type=int, default=20, help="in each school")

@@ -45,6 +45,11 @@ def main(students):
     timed("5 percentiles by country", lambda: survey.percentile(values, percents, design, "CNT"))
     formula = "C(sex) + C(books) + escs"
     timed("8-term regression by country", lambda: survey.regression(values, formula, design, "CNT"))
+    schools = persons.assign(school=np.arange(students) // 30, stratum=np.arange(students) // 60)
+    clustered = survey.strata_and_clusters(
+        schools, "W_FSTUWT", "stratum", "school", lonely="center"
+    )
+    timed("mean by stratum, linearised", lambda: survey.mean(values, clustered, "stratum"))
     answers = pd.DataFrame(rng.integers(0, 5, (20_000, 400))).add_prefix("q")
     timed("conditioning, 20,000 by 400 questions", lambda: design_matrix(answers, conditioning()))
 

@@ -1,18 +1,16 @@
 """What the notebooks share: where the real data are, how large a run is, and how output looks."""
 
 import os
-import re
 from pathlib import Path
 
 import matplotlib as mpl
 import pandas as pd
 from IPython.display import Markdown, display
 
-from thetatau import Responses
 from thetatau._style import styled
 from thetatau.datasets import FOLDER_VARIABLE
 
-__all__ = ["RUN", "SMALL", "find_data", "print_without_ids", "styled"]
+__all__ = ["RUN", "SMALL", "find_data", "styled"]
 
 SIZE = os.environ.get("THETATAU_NOTEBOOK_SIZE") or "full"
 if SIZE not in ("full", "small"):
@@ -44,8 +42,3 @@ def find_data(*names: str) -> Path | None:
         )
     )
     return None
-
-
-def print_without_ids(data: Responses) -> None:
-    """`print(data)`, less the IDs of persons without answers, which a saved run must not hold."""
-    print(re.sub(r"(no answers, kept): .*(\n {4}.*)*", r"\1.", repr(data)))

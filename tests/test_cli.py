@@ -2,6 +2,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -71,6 +72,28 @@ def test_a_long_file_with_codes_and_an_anchor(table, wide, tmp_path):
         pd.read_parquet(tmp_path / "b/scores.parquet"),
     )
     np.testing.assert_allclose(second["theta"], first["theta"], atol=1e-3)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "dta"])
+def test_a_table_of_items_anchors_as_its_fit_does(wide, tmp_path, capsys, suffix):
+    command = ["fit", wide, *WIDE, *QUICK, "--model"]
+    assert run(*command, "m1", "--format", suffix, "--out", tmp_path / "a") == 0
+    anchor = ["--anchor", tmp_path / f"a/items.{suffix}", "--out", tmp_path / "b"]
+    assert run(*command, "m1", *anchor) == 2
+    assert "--anchor-link" in capsys.readouterr().err
+    assert run(*command, "costa_m2", *anchor, "--anchor-link", "probit") == 2
+    assert "are for the probit link" in capsys.readouterr().err
+    assert run(*command, "m1", *anchor, "--anchor-link", "probit") == 0
+    data = tt.read_wide(wide, "y_{item}", "t_{item}", person="id")
+    expected = tt.fit(tt.models.describe("m1", data, anchor=tt.load(tmp_path / "a/fit.nc")), "ml")
+    scores = pd.read_csv(tmp_path / "b/scores.csv", index_col="id")
+    np.testing.assert_allclose(scores, tt.scores(expected), atol=1e-6)
+
+
+def test_audit_imports_no_model(wide):
+    code = "import sys, thetatau.cli as c; c.main(sys.argv[1:]); print('numba' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code, "audit", wide, *WIDE], capture_output=True)
+    assert done.stdout.split()[-1] == b"False"
 
 
 def test_demo_says_that_it_is_simulated(tmp_path, capsys):
@@ -159,3 +182,27 @@ def test_a_bad_number_names_its_flag(wide, tmp_path, capsys, flags):
     with pytest.raises(SystemExit):
         run("fit", wide, *WIDE, "--model", "m1", "--out", tmp_path, *flags)
     assert f"argument {flags[0]}" in capsys.readouterr().err
+
+
+def test_a_wide_file_without_flags_is_told_how_to_name_its_columns(wide, capsys):
+    assert run("audit", wide) == 2
+    assert "as in --scores 'y_{item}' --times 'RT_{item}'." in capsys.readouterr().err
+
+
+def test_milliseconds_are_answered_with_the_flag(table, tmp_path, capsys):
+    table.assign(**1000 * table.filter(like="t_")).to_csv(tmp_path / "ms.csv", index=False)
+    assert run("audit", tmp_path / "ms.csv", *WIDE) == 2
+    assert "If these are milliseconds, pass --time-unit 'ms'." in capsys.readouterr().err
+
+
+def test_maximum_likelihood_prints_no_priors(wide, tmp_path, capsys):
+    options = ["--model", "m1", "--method", "ml", "--no-report", "--out", tmp_path / "out"]
+    assert run("fit", wide, *WIDE, *options) == 0
+    assert "  discrimination: 6 free\n" in capsys.readouterr().out
+
+
+def test_the_version_is_the_installed_one(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        run("--version")
+    assert capsys.readouterr().out == f"thetatau {version('thetatau')}\n"
+    assert tt.__version__ == version("thetatau")

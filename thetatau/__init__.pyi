@@ -4,9 +4,9 @@ from . import models as models
 from . import priors as priors
 from . import simulation as simulation
 from . import survey as survey
-from .analyses.countries import invariance as invariance
-from .analyses.countries_deviations import deviations as deviations
-from .analyses.speed_gaps import group_scores as group_scores
+from .analyses.countries.analysis import invariance as invariance
+from .analyses.countries.departures import deviations as deviations
+from .analyses.gaps.analysis import group_scores as group_scores
 from .analyses.studies import StudyWarning as StudyWarning
 from .analyses.studies import calibration_study as calibration_study
 from .analyses.studies import load_study as load_study
@@ -18,6 +18,7 @@ from .data import read_pisa as read_pisa
 from .data import read_timss as read_timss
 from .data import read_wide as read_wide
 from .data.background import conditioning as conditioning
+from .diagnostics import ComparisonWarning as ComparisonWarning
 from .diagnostics import compare as compare
 from .diagnostics import posterior_predictive as posterior_predictive
 from .diagnostics import report as report
@@ -37,3 +38,5 @@ from .scoring import statistics as statistics
 from .scoring import summary as summary
 from .scoring.rotation import rotated as rotated
 from .simulation import simulate as simulate
+
+__version__: str

@@ -1,4 +1,7 @@
-"""What each command of the command line does."""
+"""What each command of the command line does.
+
+The models take a second to import, so they are imported only once the data have been read.
+"""
 
 import inspect
 from argparse import Namespace
@@ -12,8 +15,10 @@ import pandas as pd
 import thetatau as tt
 
 from ._messages import listing, require_count
-from .inference.methods import DEFAULT_DRAWS
-from .models.anchors import ITEM_PARAMETERS
+from .data.assembly import present
+from .data.columns import recogniser, standard
+from .data.tables import Dialect, open_table
+from .survey.columns import level_name
 
 _READER_FLAGS = (
     *("scores", "times", "item", "score", "time", "person", "time_unit", "persons", "weight"),
@@ -21,6 +26,7 @@ _READER_FLAGS = (
     *("max_score", "max_time", "domain", "subject", "countries", "omitted", "not_reached"),
     *("inquiry_tasks", "keys", "separator", "decimal", "encoding", "sheet"),
 )
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx", ".sav", ".dta")
 _TABLES = ("items", "parameters", "scores", "plausible_values")
 
 
@@ -41,7 +47,15 @@ def _read(arguments: Namespace) -> tt.Responses:
         options["design"] = getattr(tt.survey, options["design"])
     if "keys" in options:
         options["keys"] = dict(key.partition("=")[::2] for key in options["keys"])
-    data = reader(*arguments.files, **options)
+    try:
+        data = reader(*arguments.files, **options)
+    except ValueError as error:
+        if layout != "long" or arguments.layout or arguments.item or "no such" not in str(error):
+            raise
+        raise ValueError(
+            f"{error} The file was read as one row per person and item. If it has one row per "
+            "person, name its columns, as in scores='y_{item}' times='RT_{item}'."
+        ) from error
     if arguments.rapid_seconds is not None or arguments.rapid_fraction is not None:
         data = data.screen_rapid(seconds=arguments.rapid_seconds, fraction=arguments.rapid_fraction)
     if arguments.extreme_sd is not None:
@@ -75,10 +89,29 @@ def fit(arguments: Namespace) -> None:
         data,
         covariates=tt.conditioning(keep=covariates) if arguments.conditioning else covariates,
         speed_covariates=arguments.speed_covariates,
-        anchor=arguments.anchor and tt.load(arguments.anchor),
+        anchor=_anchor(arguments),
         weighting=arguments.weighting,
     )
     _fit_and_write(description, paths, arguments)
+
+
+def _anchor(arguments: Namespace) -> Any:
+    """A saved fit, or a table. A file of items does not say which link its slopes are for."""
+    if arguments.anchor is None:
+        return None
+    if Path(arguments.anchor).suffix.lower() not in _TABLE_SUFFIXES:
+        return tt.load(arguments.anchor)
+    file = open_table(arguments.anchor, recogniser("item"), Dialect())
+    table = file.variables(file.read(file.columns, labels=present(file, ["item"]), row_is="items"))
+    table = table.rename(columns=lambda name: standard(name).lower())
+    if arguments.anchor_link is not None:
+        table.attrs["link"] = arguments.anchor_link
+    elif table.columns.str.startswith(("discrimination", "intercept")).any():
+        raise ValueError(
+            f"Say with anchor_link= whether the slopes and intercepts in {file.where} are probit "
+            "(from m1 to m5) or logit (from costa_m1 to costa_m3)."
+        )
+    return table
 
 
 def demo(arguments: Namespace) -> None:
@@ -105,7 +138,7 @@ def demo(arguments: Namespace) -> None:
 
 
 def invariance(arguments: Namespace) -> None:
-    from .analyses.countries_result import FILES
+    from .analyses.countries.result import FILES
 
     folder = _folder(arguments)
     _spare_inputs([folder / name for name in FILES], arguments, "persons")
@@ -127,8 +160,6 @@ def _folder(arguments: Namespace) -> Path:
 def _output_paths(arguments: Namespace, prefix: str) -> dict[str, Path]:
     """Check before the fit, not after it, that its results can be written."""
     require_count("plausible_values=", arguments.plausible_values)
-    if arguments.plausible_values > (arguments.draws or DEFAULT_DRAWS):
-        raise ValueError("plausible_values= can be at most draws=. Ask for fewer, or more draws.")
     if arguments.scale and not arguments.scale[1] > 0:
         raise ValueError("scale= takes a mean and a positive SD, such as 500 100.")
     names = {name: f"{name}.{arguments.format}" for name in _TABLES}
@@ -147,8 +178,13 @@ def _spare_inputs(outputs: Iterable[Path], arguments: Namespace, *flags: str) ->
 
 
 def _fit_and_write(description: Any, paths: dict[str, Path], arguments: Namespace) -> None:
+    from .inference.methods import DEFAULT_DRAWS
+    from .models.anchors import ITEM_PARAMETERS
+
+    if arguments.plausible_values > (arguments.draws or DEFAULT_DRAWS):
+        raise ValueError("plausible_values= can be at most draws=. Ask for fewer, or more draws.")
     data, rng = description.data, np.random.default_rng(arguments.seed)
-    _say(arguments, description)
+    _say(arguments, description.outline(priors=arguments.method != "ml"))
     options = _run_options(arguments)
     result = tt.fit(description, seed=rng, **options)
     tt.save(result, paths["fit"])
@@ -175,7 +211,7 @@ def _fit_and_write(description: Any, paths: dict[str, Path], arguments: Namespac
     population = summary[~summary.index.str.startswith(hidden)].iloc[:30, :4]
     if len(population):
         _say(arguments, population.round(3).to_string())
-    _say(arguments, tt.statistics(result).round(3).astype(object).to_string())
+    _say(arguments, tt.statistics(result).round(3).map(level_name).to_string())
     _say(arguments, "Wrote", *(f"  {path}" for path in paths.values()))
 
 

@@ -34,3 +34,8 @@ def require_choice(what: str, value: Any, valid: Iterable[Any]) -> None:
 def require_count(what: str, value: Any, least: int = 1) -> None:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise ValueError(f"{what} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, not {level!r}.")

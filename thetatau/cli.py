@@ -32,6 +32,16 @@ def _codes(text: str) -> dict[str, int | None]:
     return {code.strip(): _whole(score) if score else None for code, _, score in pairs}
 
 
+class _Version(argparse.Action):
+    """Looks the version up only when it is asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *unused: Any, **options: Any) -> None:
+        from . import __version__
+
+        print(parser.prog, __version__)
+        parser.exit()
+
+
 def _add_data(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("data", "Lists are separated by commas.").add_argument
     add("files", nargs="+", metavar="FILE", help="CSV, xlsx, Parquet, SPSS, Stata or SAS")
@@ -50,7 +60,12 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     add("--persons", metavar="FILE", help="a second table of person variables")
     add("--weight", help="the column of sampling weights")
     add("--design", choices=("pisa", "timss", "naep", "piaac"), help="a programme's survey design")
-    add("--weighting", choices=("equal_groups", "population", "none"), default="equal_groups")
+    add(
+        "--weighting",
+        choices=("equal_groups", "population", "none"),
+        default="equal_groups",
+        help="how the weights enter a fit (default: equal_groups, each group counting alike)",
+    )
     add("--group", help="the column of countries or other groups")
     add("--school", type=_names, help="the column of schools")
     add("--items", type=_list, help="the items to keep")
@@ -80,7 +95,7 @@ def _add_run(parser: argparse.ArgumentParser, method: str, out: str | None = Non
     add("--seed", type=_whole, help="the same seed gives the same results")
     add("--cores", type=int, help="default: all")
     add("--draws", type=int, help="per chain")
-    add("--chains", type=int)
+    add("--chains", type=int, help="the number of NUTS chains")
     add("--quiet", action="store_true", help="print only warnings and errors")
 
 
@@ -88,14 +103,17 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--plausible-values", type=int, default=10, metavar="N", help="default: 10")
     add("--scale", type=float, nargs=2, metavar=("MEAN", "SD"), help="of the plausible values")
-    add("--format", choices=("csv", "parquet", "xlsx", "sav", "dta"), default="csv")
+    formats = ("csv", "parquet", "xlsx", "sav", "dta")
+    add("--format", choices=formats, default="csv", help="of the tables (default: csv)")
     add("--no-report", action="store_true", help="skip report.html and the checks in it")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="thetatau", description="Model test answers together with their response times."
+        prog="thetatau",
+        description="Model test answers together with their response times.",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
@@ -104,11 +122,12 @@ def _parser() -> argparse.ArgumentParser:
     fit = command("fit", "fit a model; write it with its items, scores and plausible values")
     _add_data(fit)
     add = fit.add_argument_group("model").add_argument
-    add("--model", choices=MODELS, required=True)
+    add("--model", choices=MODELS, required=True, help="each can take covariates")
     add("--covariates", metavar="FORMULA", help="such as 'C(sex) + books'")
     add("--conditioning", action="store_true", help="add the school and all other variables")
     add("--speed-covariates", action="store_true", help="regress speed on them too")
-    add("--anchor", metavar="FILE", help="a fit.nc whose item parameters are held fixed")
+    add("--anchor", metavar="FILE", help="item parameters to fix: a fit.nc, or a table of items")
+    add("--anchor-link", choices=("probit", "logit"), help="the link of that table's parameters")
     _add_run(fit, "nuts")
     _add_output(fit)
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from .data import Responses, read_wide
 
+__all__ = ["pisa2018_canada"]
+
 FOLDER_VARIABLE = "THETATAU_DATA"
 PISA_FILE = "pisaW.rda"
 PISA_URL = (

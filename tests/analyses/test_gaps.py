@@ -1,21 +1,21 @@
 """Group means and gaps: with and without times, between schools, and beside official figures."""
 
-import runpy
-from pathlib import Path
+from functools import partial
 
+import new_zealand
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+import survey_coverage
+from scipy import sparse, stats
 
 import thetatau as tt
-from thetatau.analyses.mean_influence import mean_deviations
+from thetatau.analyses.gaps import wording
+from thetatau.analyses.gaps.mean_influence import mean_deviations
 from thetatau.inference import Fitted
 from thetatau.inference.runtime import running
 from thetatau.models import describe
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
-STUDY = runpy.run_path(str(BENCHMARKS / "survey_coverage.py"))
 QUICK = {"method": "ml", "seed": 1, "cores": 1}
 
 
@@ -26,7 +26,7 @@ def fit(model, data, **options):
 @pytest.fixture(scope="module")
 def data():
     rng = np.random.default_rng(0)
-    scores, times, persons = STUDY["draw_sample"](rng, items=8, slower=1.3)
+    scores, times, persons = survey_coverage.draw_sample(rng, items=8, slower=1.3)
     return tt.from_arrays(scores, times, persons=persons, weight="weight", school="school")
 
 
@@ -50,6 +50,13 @@ def test_its_gain_is_flagged_when_it_is_not(data):
     assert "Add slow to the covariates" in found.advice
     overall = tt.survey.mean(found.values["without_times"], found.design)
     assert overall["estimate"].item() == pytest.approx(500)
+
+
+def test_shifts_from_few_values_get_wide_intervals(data):
+    """Two values a side estimate their noise with 2 degrees of freedom at most."""
+    table = tt.group_scores(fit("m4", data, covariates="girl"), "girl", n=2, seed=1).table
+    multiplier = (table["shift_upper"] - table["shift"]) / table["shift_se"]
+    assert multiplier.between(stats.t.ppf(0.975, 3), stats.t.ppf(0.975, 1)).all()
 
 
 @pytest.mark.parametrize("covariates", [None, "slow + private"])
@@ -87,6 +94,15 @@ def test_it_needs_no_design_and_keeps_odd_and_missing_labels(data):
     figure = found.plot()
     figure.draw_without_rendering()
     assert [tick.get_text() for tick in figure.axes[2].get_yticklabels()] == ["$x$", "missing"]
+
+
+@pytest.mark.parametrize("flagged", [False, True])
+def test_the_verdict_leads_with_a_named_group(flagged):
+    index = pd.MultiIndex.from_product([["mean"], ["a", "b", None]])
+    table = pd.DataFrame({"shift": [1.0, -2.0, 9.0], "shift_se": 0.5, "flagged": flagged}, index)
+    said = wording.verdict(table, "a", spread=100)
+    assert "move the mean of b by −2.0" in said
+    assert ("missing" in said) == flagged
 
 
 def test_the_default_is_nuts_and_conditioning_keeps_the_group(data):
@@ -142,10 +158,20 @@ def test_plausible_values_keep_the_variance_between_schools(model):
     assert between(independent) < between(data.truth["theta"].values) - 0.08
 
 
+def test_values_within_schools_do_not_depend_on_the_cores(data, monkeypatch):
+    fitted, found = fit("m4", data), []
+    for cores in 1, 3:
+        monkeypatch.setattr("thetatau.scoring.persons.running", partial(running, cores))
+        found.append(tt.plausible_values(fitted, 6, seed=1))
+    pd.testing.assert_frame_equal(*found, check_exact=True)
+
+
 def test_intervals_cover_under_informative_sampling_and_unweighted_ones_do_not():
     """A small version of the benchmark, so each route's intervals are counted together."""
     sizes = {"schools": 60, "students": 12, "items": 8}
-    table = STUDY["tabulate"](STUDY["replicate"](STUDY["clustered"], s, **sizes) for s in range(20))
+    table = survey_coverage.tabulate(
+        survey_coverage.replicate(survey_coverage.clustered, s, **sizes) for s in range(20)
+    )
     coverage = table.groupby("route")["coverage"].mean()
     assert coverage[["formula", "conditioning"]].min() > 0.88
     assert coverage["unweighted"] < 0.7
@@ -156,11 +182,10 @@ def test_intervals_cover_under_informative_sampling_and_unweighted_ones_do_not()
 @pytest.mark.parametrize("conditioned", [False, True])
 def test_new_zealand_agrees_with_the_official_values(real_data, conditioned):
     """The files have a flag that marks one student, who must not get a component."""
-    benchmark = runpy.run_path(str(BENCHMARKS / "new_zealand.py"))
-    data = benchmark["read"](real_data / "timss2023_nz")
-    formula = benchmark["FORMULA"]
+    data = new_zealand.read(real_data / "timss2023_nz")
+    formula = new_zealand.FORMULA
     model, covariates = ("m3", tt.conditioning(keep=formula)) if conditioned else ("m5", formula)
-    table = benchmark["beside_official"](fit(model, data, covariates=covariates), data)
+    table = new_zealand.beside_official(fit(model, data, covariates=covariates), data)
     assert table["difference"].abs().max() < 4
     # Single SEs are noisy on both sides, with five or ten values to pool.
     assert (table["se"] / table["se_official"]).mean() == pytest.approx(1, abs=0.2)

@@ -12,7 +12,7 @@ from countries import fit, only
 
 import thetatau as tt
 from thetatau.analyses.workers import InlineExecutor
-from thetatau.diagnostics.comparison import marginal_loo
+from thetatau.diagnostics.loo import marginal_loo
 
 TABLES = ["table", "totals", "pooled_table", "items", "scores", "correlations"]
 
@@ -85,7 +85,8 @@ def test_rows_are_those_of_single_fits(data, result):
     alone = fit("costa_m3", group, ability_variance=variance, **given)
     row, summary = rows.loc["m3_struct"], tt.summary(alone)
 
-    assert row["bic"] == pytest.approx(21 * np.log(200) - 2 * alone.attrs["log_likelihood"])
+    counted = np.count_nonzero(group.weights)
+    assert row["bic"] == pytest.approx(21 * np.log(counted) - 2 * alone.attrs["log_likelihood"])
     ours = row[[f"ability_mean{end}" for end in ("", "_se", "_lower", "_upper")]].astype(float)
     np.testing.assert_allclose(ours, summary.loc["ability_mean[C01]"][:4].astype(float))
     scores = result.scores.loc[group.persons.index]

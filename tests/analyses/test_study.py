@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -96,6 +97,33 @@ def test_the_plot_shows_the_summary(crossed):
     assert [text.get_text() for text in figure.legends[0].texts] == ["m1", "m2"]
     with pytest.raises(ValueError, match="It has: mean"):
         crossed.plot("bic")
+
+
+def test_a_model_keeps_its_colour_in_plots_that_lack_the_others():
+    study = tt.study(DESIGN, **SMALL | {"models": ["m3", "m1"]})
+
+    def colours(parameter):
+        figure = study.plot(parameter, "bias", x="generator", lines="model")
+        names = [text.get_text() for text in figure.legends[0].texts]
+        drawn = [bars.lines[0].get_color() for bars in figure.axes[0].containers]
+        return dict(zip(names, drawn, strict=True))
+
+    both = colours("discrimination")
+    assert both["m1"] != both["m3"]
+    assert colours("rho") == {"m1": both["m1"]}
+
+
+def test_a_fit_generates_and_anchors_without_its_draws_of_persons():
+    model = tt.models.describe("m1", tt.simulate(persons=2000, items=4, seed=1))
+    fit = tt.fit(model, "laplace", draws=400, seed=1)
+    generator = {"model": fit, "parameters": "posterior"}
+    settings = {"generators": generator, "models": {"m1": {"anchor": fit}}}
+    study = tt.study(**SMALL | settings)
+    by_hand = tt.fit(tt.models.describe("m1", study.data(2), anchor=fit), "ml")
+    found = study.results.query("replication == 2 & parameter == 'rho'")["estimate"]
+    assert found.item() == pytest.approx(tt.estimates(by_hand)["rho"].item(), rel=1e-9)
+    assert len(pickle.dumps(study._plan.for_workers())) < fit.nbytes / 5
+    assert "theta" in fit["posterior"]
 
 
 @pytest.mark.parametrize(

@@ -112,8 +112,8 @@ def test_a_person_with_zero_weight_or_no_answers_stays(wide):
     wide.loc[5, SCORES + TIMES] = np.nan
     data = read(wide, weight="w")
     assert_cells(data, wide)
-    assert "1 person with zero weight" in said(data)
-    assert f"1 person with no answers, kept: {wide['ID'][5]}" in said(data)
+    assert "1 person (row 4) with zero weight" in said(data)
+    assert "1 person (row 5) with no answers, kept" in said(data)
 
 
 def test_long_columns_that_vary_within_a_person_are_reported(wide):

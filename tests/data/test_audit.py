@@ -49,6 +49,31 @@ def test_a_doubtful_item_is_named(change, message, wide):
     assert message in said(read(wide.assign(y_2=change), group="country"))
 
 
+def test_persons_are_printed_by_row_and_their_ids_given_on_request(wide):
+    wide["ID"] = [f"secret{k}" for k in range(200)]
+    wide.loc[3, SCORES], wide.loc[5, TIMES], wide.loc[8, "w"] = np.nan, 40.0, 0
+    data = read(wide, weight="w").select(wide["ID"][2:])
+    audit = data.audit()
+    assert "secret" not in repr(data) + repr(audit) + audit._repr_html_()
+    assert "equal for 1 person (row 3)" in said(data)
+    assert audit.persons["row"].to_dict() == {"secret3": 1, "secret5": 3, "secret8": 6}
+    flags = audit.persons.drop(columns="row").idxmax(axis=1)
+    assert flags.tolist() == ["no_answers", "equal_times", "zero_weight"]
+
+
+def test_ids_in_the_concerns_of_an_older_file_are_not_printed(wide):
+    stored = read(wide).to_dataset()
+    older = '"concerns": ["Every time in the row is equal for 1 person: secret.", "Other."]'
+    stored.attrs["description"] = stored.description.replace('"concerns": []', older)
+    assert tt.Responses.from_dataset(stored).audit().concerns == ("Other.",)
+
+
+def test_the_booklet_pattern_is_drawn_only_if_a_cell_is_missing(wide):
+    assert len(read(wide).plot().axes) == 4
+    wide.loc[0, "RT_1"] = np.nan
+    assert read(wide).plot().axes[0].get_title() == "Booklet pattern"
+
+
 def test_an_unlinked_booklet_is_reported(wide):
     wide.loc[:99, SCORES[:2]] = wide.loc[100:, SCORES[2:]] = np.nan
     assert "2 sets that are not linked by any person: (1, 2), (3, 10)" in said(read(wide))
@@ -62,7 +87,7 @@ def test_names_stay_text_in_the_notebook_and_the_plot(wide):
     assert "<b>" not in data.audit()._repr_html_()
     figure = data.plot()
     figure.savefig(io.BytesIO(), dpi=30)
-    assert {axes.get_title() for axes in figure.axes} == {"Booklet pattern", *names}
+    assert {axes.get_title() for axes in figure.axes} == set(names)
     plt.close(figure)
 
 
@@ -70,7 +95,7 @@ def test_data_without_times_are_audited_and_plotted(wide):
     data = read(wide, times=None)
     assert data.audit().table["time_median"].isna().all()
     figure = data.plot()
-    assert len(figure.axes) == 1
+    assert [axes.get_title() for axes in figure.axes] == ["Scores"]
     plt.close(figure)
 
 

@@ -5,7 +5,7 @@ import pytest
 from data.samples import said
 
 import thetatau as tt
-from thetatau.data import statistical
+from thetatau.data import labelled_files
 
 nan = np.nan
 MISSING = {5: "Valid Skip", 6: "Not Reached", 7: "Not Applicable", 8: "Invalid", 9: "No Response"}
@@ -111,7 +111,7 @@ def test_one_country_is_read_alone(files, country):
 
 
 def test_scattered_rows_are_read_in_several_passes(tmp_path, monkeypatch):
-    monkeypatch.setattr(statistical, "CELLS_PER_PASS", 20)
+    monkeypatch.setattr(labelled_files, "CELLS_PER_PASS", 20)
     path = write(COGNITIVE.drop(columns="CM001Q01T").iloc[[0, 4, 1, 5, 6, 2, 7, 3]], tmp_path / "c")
     data = tt.read_pisa(path, countries="CAN")
     np.testing.assert_array_equal(data.scores.T, np.array(SCORES)[:, :4])

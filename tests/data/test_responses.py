@@ -133,3 +133,49 @@ def test_reading_imports_nothing_heavy():
         "print({'pymc', 'arviz', 'matplotlib', 'pyreadstat', 'xarray'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_added_variables_are_matched_by_their_id_column():
+    data = read(wide_table().assign(ID=np.arange(1, 61)))
+    ids = np.arange(100, 0, -1)
+    table = pd.DataFrame({"ID": ids, "x": 10 * ids})
+    for added in (data.with_persons(table), tt.from_arrays(data.scores, persons=table)):
+        assert added.persons["x"].tolist() == list(range(10, 610, 10))
+        assert "ID" not in added.persons.columns
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data, table: data.with_persons(table[["x"]]),
+        lambda data, table: data.with_persons(table.sort_values("ID")["x"]),
+        lambda data, table: data.select(table["ID"] > 20),
+        lambda data, table: tt.from_arrays(data.scores, persons=table[["x"]]),
+        lambda data, table: tt.from_arrays(data.scores, weight=table["x"]),
+        lambda data, table: tt.from_arrays(data.scores, data.times.reset_index(drop=True)),
+    ],
+)
+def test_row_numbers_are_not_taken_for_ids(use):
+    data = read(wide_table().assign(ID=np.arange(60)[::-1]))
+    table = pd.DataFrame({"ID": np.arange(100)[::-1], "x": np.arange(1, 101)})
+    with pytest.raises(ValueError, match=r"labelled by ID, but .* has row numbers"):
+        use(data, table)
+
+
+def test_ids_from_zero_are_not_taken_for_row_numbers(wide):
+    table = pd.DataFrame({"x": np.arange(60)}, pd.Index(np.arange(60)[::-1], name="ID"))
+    with pytest.raises(ValueError, match="responses have row numbers"):
+        tt.from_arrays(wide[SCORES], persons=table)
+    with pytest.raises(ValueError, match="responses have row numbers"):
+        tt.from_arrays(wide[SCORES]).with_persons(table)
+
+
+def test_data_without_ids_match_their_own_row_numbers(wide):
+    data = read(wide, person=None)
+    added = data.with_persons(wide.sort_values("w")["w"].rename("x"))
+    assert added.persons["x"].tolist() == wide["w"].tolist()
+    part, table = data.select([7, 3]), wide["w"].rename("x")
+    with pytest.raises(ValueError, match=r"rename_axis\('person'\)"):
+        part.with_persons(table)
+    added = part.with_persons(table.rename_axis("person"))
+    assert added.persons["x"].tolist() == wide["w"][[7, 3]].tolist()

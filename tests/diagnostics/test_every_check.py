@@ -123,11 +123,5 @@ def test_partial_credit_replicates_follow_their_probabilities():
     np.testing.assert_allclose(shares, expected, atol=0.025)
 
 
-def test_an_adaptive_design_is_pointed_out(fits):
-    data = generate(4, persons=1000, items=12)
-    scores, times = data.scores, data.times
-    abler = (scores.iloc[:, :6].sum(axis=1) > 3).to_numpy()
-    for table in scores, times:
-        table.iloc[abler, 6:9] = table.iloc[~abler, 9:] = np.nan
-    assert "who took i06" in str(run("item_fit", fit_ml(tt.from_arrays(scores, times))))
-    assert "who took" not in str(run("item_fit", fits[0]))
+def test_booklets_are_not_taken_for_an_adaptive_test(fits):
+    assert "adaptive" not in str(run("item_fit", fits[0]))

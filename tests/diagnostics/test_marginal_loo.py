@@ -6,7 +6,7 @@ from diagnostics.fitting import quick_fit, with_columns
 from scipy import special, stats
 
 import thetatau as tt
-from thetatau.diagnostics import comparison, marginal_loo, psis
+from thetatau.diagnostics import loo, marginal_loo, psis
 from thetatau.inference import Fitted, persons
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Pareto")
@@ -24,7 +24,7 @@ def fit(data):
 
 def test_it_equals_arviz(fit):
     ours = marginal_loo(fit)
-    theirs = az.loo(fit, pointwise=True, reff=comparison.relative_efficiency(Fitted(fit)))
+    theirs = az.loo(fit, pointwise=True, reff=loo.relative_efficiency(Fitted(fit)))
     for name in ("elpd", "se", "p", "good_k", "elpd_i", "pareto_k"):
         np.testing.assert_allclose(ours[name], theirs[name], atol=1e-8)
 
@@ -48,8 +48,8 @@ def test_one_overwhelming_ratio_is_flagged():
 def test_it_agrees_with_refits_that_leave_the_person_out():
     data = tt.simulate("m3", persons=60, items=4, seed=1)
     fit = quick_fit("m3", data, "nuts", 1000)
-    loo, left_in = marginal_loo(fit), fit["log_likelihood"]["responses"].values
-    gap = special.logsumexp(left_in, axis=(0, 1), b=1 / 2000) - loo.elpd_i.values
+    found, left_in = marginal_loo(fit), fit["log_likelihood"]["responses"].values
+    gap = special.logsumexp(left_in, axis=(0, 1), b=1 / 2000) - found.elpd_i.values
     chosen, theta, exact = np.argsort(gap)[[30, -3, -2]], np.linspace(-6, 6, 61), []
     for person in chosen:
         draws = quick_fit("m3", data.select(np.arange(60) != person), "nuts", 1000)["posterior"]
@@ -57,13 +57,13 @@ def test_it_agrees_with_refits_that_leave_the_person_out():
         sign = 2 * data.scores.to_numpy()[person, :, None] - 1
         given = special.ndtr(sign * (a * theta + b)).prod(axis=1)
         exact.append(np.log(np.trapezoid(given * stats.norm.pdf(theta), theta).mean()))
-    np.testing.assert_allclose(loo.elpd_i[chosen], exact, atol=0.1)
+    np.testing.assert_allclose(found.elpd_i[chosen], exact, atol=0.1)
     assert gap[chosen[1:]].min() > 0.2  # so the density with the person left in would fail
 
 
 def test_a_thinned_fit_streams_to_the_same_answer(data, fit, monkeypatch):
     monkeypatch.setattr(persons, "MOST_BYTES", 1e4)
-    monkeypatch.setattr(comparison, "BLOCK_VALUES", 400 * 40)
+    monkeypatch.setattr(loo, "BLOCK_VALUES", 400 * 40)
     thinned = quick_fit("m2", data, "nuts")
     assert "log_likelihood" not in thinned.children
     np.testing.assert_allclose(marginal_loo(thinned).elpd_i, marginal_loo(fit).elpd_i, atol=0.01)
@@ -73,29 +73,50 @@ def test_a_thinned_fit_streams_to_the_same_answer(data, fit, monkeypatch):
     np.testing.assert_allclose(ours.iloc[:, :2], theirs.iloc[:, :2], atol=0.002)
 
 
+def test_streaming_takes_evenly_spaced_draws(fit, monkeypatch):
+    monkeypatch.setattr(loo, "MOST_STREAMED", 200)
+    thinned = fit.drop_nodes("log_likelihood")
+    part, halved = marginal_loo(thinned), fit["log_likelihood"]["responses"].values[:, ::2]
+    values = halved.reshape(200, -1).T
+    log_weights, _ = array_stats.psislw(values)
+    assert part.n_samples == 200
+    assert marginal_loo(fit).n_samples == 400
+    np.testing.assert_allclose(part.elpd_i, special.logsumexp(log_weights + values, 1), atol=0.01)
+
+
+def test_doubts_are_a_warning_of_their_own_kind(fit):
+    spoilt = fit.copy(deep=True)
+    spoilt["log_likelihood"]["responses"].values[0, 0, 0] = -100
+    with pytest.warns(tt.diagnostics.ComparisonWarning, match="Pareto k is above"):
+        marginal_loo(spoilt)
+    with pytest.warns(tt.diagnostics.ComparisonWarning, match="spoilt: .*Pareto k above"):
+        tt.compare({"sound": fit, "spoilt": spoilt})
+
+
 def test_weights_enter_the_ratios_the_sum_and_the_error(data):
     raw = np.random.default_rng(1).uniform(100, 900, 150)
     raw[0], school = 0, np.arange(150) // 10
     fit = quick_fit("m1", with_columns(data, weight=raw, school=school), "nuts")
-    weights, values = raw / raw.mean(), fit["log_likelihood"]["responses"].values.reshape(400, -1).T
-    efficiency = comparison.relative_efficiency(Fitted(fit))
+    weights = raw / raw[1:].mean()
+    values = fit["log_likelihood"]["responses"].values.reshape(400, -1).T
+    efficiency = loo.relative_efficiency(Fitted(fit))
     log_weights, _ = array_stats.psislw(weights[1:, None] * values[1:], r_eff=efficiency)
     each = np.append(0, special.logsumexp(log_weights + values[1:], axis=1))
     totals = np.bincount(school, weights * (each - np.average(each, weights=weights)))
 
-    loo = marginal_loo(fit)
+    found = marginal_loo(fit)
 
-    np.testing.assert_allclose(loo.elpd_i, weights * each, atol=1e-8)
-    assert loo.se == pytest.approx(np.sqrt(15 * totals.var(ddof=1)))
-    assert np.isnan(loo.pareto_k[0])
+    np.testing.assert_allclose(found.elpd_i, weights * each, atol=1e-8)
+    assert found.se == pytest.approx(np.sqrt(15 * totals.var(ddof=1)))
+    assert np.isnan(found.pareto_k[0])
 
 
 def test_a_person_without_answers_adds_nothing(data):
     answered = np.arange(150)[:, None] + np.zeros(5) > 0
     emptied = tt.from_arrays(data.scores.where(answered), data.times.where(answered))
-    loo = marginal_loo(quick_fit("m1", emptied, "laplace"))
-    assert abs(loo.elpd_i[0]) < 1e-4
-    assert not loo.pareto_k[0] > loo.good_k
+    found = marginal_loo(quick_fit("m1", emptied, "laplace"))
+    assert abs(found.elpd_i[0]) < 1e-4
+    assert not found.pareto_k[0] > found.good_k
 
 
 def test_maximum_likelihood_is_refused(data):

@@ -65,6 +65,12 @@ def test_precision_without_times_is_that_of_the_scores_alone(data, fits):
         assert float(label[-5:]) == pytest.approx(tt.statistics(fit)["average_se"], abs=0.003)
 
 
+def test_precision_also_gives_a_bayesian_fits_own_reliability(data):
+    fit = quick_fit("m1", data, "laplace")
+    title = diagnostics.plot_precision(fit).legends[0].get_title().get_text()
+    assert f"reliability {tt.statistics(fit)['eap_reliability']:.3f}" in title
+
+
 def test_draws_of_ability_and_speed_have_the_populations_correlation(fits):
     plt.close("all")
     drawn = diagnostics.plot_ability_speed(fits["m2"], seed=1).axes[1].collections[0].get_offsets()

@@ -81,3 +81,15 @@ def test_another_kind_of_file_is_not_overwritten(data, tmp_path):
     with pytest.raises(ValueError, match=r"must end in \.html"):
         tt.report(quick_fit("m3", data), tmp_path / "answers.csv")
     assert (tmp_path / "answers.csv").read_text() == "kept"
+
+
+def test_persons_are_named_by_row(data, tmp_path):
+    times = data.times.to_numpy(copy=True)
+    times[217] *= [30, 1 / 30, 30, 1 / 30, 1]
+    ids = [f"pupil-{row}" for row in range(300)]
+    fit = quick_fit("m1", tt.from_arrays(data.scores.to_numpy(), times, persons=ids))
+    assert "pupil-217" in tt.diagnostics.person_fit(fit).flagged.index
+    page = Page(tt.report(fit, tmp_path / "report.html"))
+    assert "pupil" not in page.text
+    assert "217" in page.texts
+    assert "person_fit(fit).table has their IDs" in page.text

@@ -1,9 +1,13 @@
+import gzip
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 import thetatau as tt
+from thetatau.inference import Fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::thetatau.ConvergenceWarning")
 
@@ -34,6 +38,24 @@ def test_a_loaded_fit_is_the_saved_one(model, method, tmp_path):
         pd.testing.assert_frame_equal(table(loaded), table(fit))
     pd.testing.assert_series_equal(tt.statistics(loaded), tt.statistics(fit))
     assert tt.scores(loaded).index[7] == "007"
+
+
+@pytest.mark.parametrize(("method", "reliability"), [("nuts", 0.776881), ("ml", 0.789548)])
+def test_files_of_format_1_open_whole(method, reliability, tmp_path):
+    """Written by 0.1.0 from simulated data. Never write them again."""
+    packed = Path(__file__).with_name("format_1") / f"{method}.nc.gz"
+    (tmp_path / "fit.nc").write_bytes(gzip.decompress(packed.read_bytes()))
+    fit = tt.load(tmp_path / "fit.nc")
+    assert tt.statistics(fit)["eap_reliability"] == pytest.approx(reliability, abs=1e-6)
+    assert tt.plausible_values(fit, 3, seed=1).shape == (120, 3)
+    assert tt.item_table(fit)["time_sd"].iloc[0] == 0.5
+    # The stored data, model and parameters still mean what they meant.
+    fitted = Fitted(fit)
+    if method == "ml":
+        flat, stored = fitted.estimate, fit["scores"]["log_likelihood"]
+    else:
+        flat, stored = fitted.vectors()[0], fit["log_likelihood"]["responses"][0, 0]
+    np.testing.assert_allclose(fitted.likelihood.persons(flat).log_likelihood, stored, atol=0.01)
 
 
 def test_a_failed_save_leaves_the_old_file(model, tmp_path):

@@ -1,3 +1,7 @@
+import gc
+import signal
+import threading
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -5,7 +9,9 @@ import pytest
 import xarray as xr
 
 import thetatau as tt
-from thetatau.inference import persons, target
+from thetatau.inference import persons
+from thetatau.inference.runtime import Runtime
+from thetatau.likelihood import quadrature
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +29,7 @@ def nuts(data):
 @pytest.mark.filterwarnings("ignore::thetatau.ConvergenceWarning")
 @pytest.mark.parametrize("method", ["nuts", "laplace", "ml"])
 def test_same_seed_same_draws_on_any_number_of_cores(data, method, monkeypatch):
-    monkeypatch.setattr(target, "_CELLS_PER_PIECE", 1000)
+    monkeypatch.setattr(quadrature, "_CELLS_PER_PIECE", 1000)
     model = tt.models.m2(data)
     one, three = (tt.fit(model, method, draws=50, chains=2, cores=k, seed=7) for k in (1, 3))
     for group in "posterior", "scores":
@@ -127,6 +133,21 @@ def test_an_unbounded_likelihood_names_its_items(data):
         fit = tt.fit(tt.models.m3(tt.from_arrays(scores)), "ml", seed=1)
     assert "no clear maximum" in tt.summary(fit).loc["discrimination[twin]", "note"]
     assert np.isfinite(tt.plausible_values(fit, 2)).all(axis=None)
+
+
+def test_an_interrupt_stops_the_chains_and_harms_no_later_fit(data, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
+    def interrupt_sampling(runtime, name, total=None):
+        if name == "Sampling":
+            threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Runtime, "stage", interrupt_sampling)
+        tt.fit(tt.models.describe("m2", data), draws=200_000, seed=1)
+    gc.collect()  # the chains read arrays that only Python keeps alive
+    assert tt.fit(tt.models.describe("m1", data), seed=1).attrs["converged"]
 
 
 def test_progress_shows_when_asked(data, capsys):

@@ -1,8 +1,8 @@
 """Items fixed by a calibration or a published table, R's likelihoods, and wide conditioning."""
 
-import runpy
 from pathlib import Path
 
+import agreement_with_r
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,14 +10,13 @@ import pytest
 import thetatau as tt
 from thetatau.models import describe
 
-R = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "agreement_with_r.py"))
 FROM_R = pd.read_csv(Path(__file__).with_name("from_r.csv"))
-TABLE, GPCM = R["PUBLISHED"], R["GPCM"]
+TABLE, GPCM = agreement_with_r.PUBLISHED, agreement_with_r.GPCM
 
 
 @pytest.mark.parametrize("case", FROM_R["case"].unique())
 def test_agrees_with_r(case):
-    assert R["differences"](case, FROM_R).max(skipna=False) < 1e-3
+    assert agreement_with_r.differences(case, FROM_R).max(skipna=False) < 1e-3
 
 
 @pytest.mark.parametrize("method", ["ml", "laplace", "nuts"])
@@ -25,9 +24,9 @@ def test_a_published_table_puts_a_country_on_its_scale(method):
     rng = np.random.default_rng(1)
     girl = rng.integers(2, size=4000)
     theta = 0.4 + 0.3 * girl + 0.8 * rng.standard_normal(4000)
-    scores = R["answers"](theta, TABLE, rng, R["GUESSING"])
+    scores = agreement_with_r.answers(theta, TABLE, rng, agreement_with_r.GUESSING)
     data = tt.from_arrays(scores, persons=pd.DataFrame({"girl": girl}))
-    anchor = tt.published_items(TABLE.assign(guessing=R["GUESSING"]))
+    anchor = tt.published_items(TABLE.assign(guessing=agreement_with_r.GUESSING))
 
     model = describe("joint", data, anchor=anchor, covariates="girl", **GPCM)
     fit = tt.fit(model, method, seed=1, cores=1, draws=500)
@@ -83,7 +82,7 @@ def test_a_faulty_table_is_refused(change, message):
 
 
 def test_a_published_table_is_refused_by_a_probit_model():
-    data = tt.read_wide(R["samples"]()["gpcm"], R["ITEMS"])
+    data = tt.read_wide(agreement_with_r.samples()["gpcm"], agreement_with_r.ITEMS)
     with pytest.raises(ValueError, match="logit link"):
         describe("m3", data, anchor=tt.published_items(TABLE))
 

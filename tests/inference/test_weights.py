@@ -1,24 +1,24 @@
 """Sampling weights, and design errors against refits."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
+import survey_coverage
+import xarray as xr
 from scipy import stats
 
 import thetatau as tt
 from thetatau.models import describe
 
-STUDY = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "survey_coverage.py"))
 SCHOOLS = 16
 
 
 @pytest.fixture(scope="module")
 def sample():
     rng = np.random.default_rng(2)
-    scores, times, persons = STUDY["draw_sample"](rng, SCHOOLS, students=80, items=6, slower=1.3)
+    scores, times, persons = survey_coverage.draw_sample(
+        rng, SCHOOLS, students=80, items=6, slower=1.3
+    )
     school = persons["school"]
     return scores, times, persons.assign(zone=school // 2, half=school % 2, country=school // 6)
 
@@ -145,6 +145,9 @@ def test_persons_of_zero_weight_are_scored_but_do_not_count(sample):
     np.testing.assert_allclose(found[["estimate", "df"]], expected[["estimate", "df"]], atol=1e-4)
     # The two searches measure the curvature at slightly different points.
     np.testing.assert_allclose(found["se"], expected["se"], rtol=0.01)
+    assert tt.statistics(whole)["bic"] == pytest.approx(tt.statistics(part)["bic"], abs=1e-3)
+    # These also set the spread of a posterior, and of the plausible values' parameters.
+    xr.testing.assert_allclose(*(f["standard_errors"].dataset for f in (whole, part)), rtol=0.01)
     values = tt.plausible_values(whole, seed=1)[~counted]
     assert values.mean(axis=1).corr(data.scores.sum(axis=1)) > 0.85
 

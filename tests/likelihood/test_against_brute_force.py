@@ -1,5 +1,6 @@
 """The kernels against the explicit PyMC model, whose density shares no code with them."""
 
+import ctypes
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,9 @@ from scipy.special import logsumexp
 
 import thetatau as tt
 from thetatau.inference.target import Target
-from thetatau.likelihood import MarginalLikelihood
+from thetatau.likelihood import MarginalLikelihood, unpack
+from thetatau.likelihood.layout import SLOPE
+from thetatau.likelihood.standardised import from_plain
 from thetatau.models.provenance import trace
 from thetatau.models.vector import FreeVector
 
@@ -154,8 +157,8 @@ def test_draws_follow_the_exact_posterior(case, brute_force):
     log_density, theta, tau = brute_force
     share = np.exp(log_density - logsumexp(log_density, axis=(0, 1)))
     likelihood, flat, rng = case.likelihood(dtype=np.float32), case.flat, np.random.default_rng(0)
-    draws = [likelihood.persons(flat, rng) for _ in range(2000)]
-    drawn_theta, drawn_tau = np.array([(each.theta, each.tau) for each in draws]).swapaxes(0, 1)
+    draws = np.tile(flat, (2000, 1))
+    *_, drawn_theta, drawn_tau = likelihood.persons(draws, rng)
     mean, speed = (share * theta).sum(axis=(0, 1)), (share * tau).sum(axis=(0, 1))
 
     # The third moment is what a normal approximation would get wrong.
@@ -171,6 +174,9 @@ def test_draws_follow_the_exact_posterior(case, brute_force):
             np.abs((statistic(drawn_theta, drawn_tau).mean(axis=0) - expected) / error).max() < 4.5
         )
     assert len(np.unique(drawn_theta)) > 0.99 * drawn_theta.size
+    # Persons share batches, and unused noise passes from one to the next.
+    between = np.corrcoef(drawn_theta.T)[np.triu_indices(drawn_theta.shape[1], 1)]
+    assert np.abs(between).max() * np.sqrt(len(draws)) < 5
 
 
 def test_gradient_matches_finite_differences(case):
@@ -181,6 +187,62 @@ def test_gradient_matches_finite_differences(case):
             step = 1e-5 * np.eye(1, len(case.x), index)[0]
             expected = (target(case.x + step)[0] - target(case.x - step)[0]) / 2e-5
             assert gradient[index] == pytest.approx(expected, rel=1e-5, abs=1e-4), name
+
+
+def test_the_compiled_step_is_the_target_in_other_coordinates(case):
+    vector, rng = FreeVector(case.vector.description, bayesian=True), np.random.default_rng(0)
+    centre = vector.start()[0]
+    root, z = 0.02 * rng.normal(size=(vector.size, vector.size)), rng.normal(size=vector.size)
+    root /= np.sqrt(vector.size)
+    target = Target.at(vector, centre, np.float32)
+    callback, value, gradient = target.whitened(centre, root), np.empty(1), np.empty(len(z))
+    step = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)(
+        callback.address
+    )
+
+    def status(point):
+        return step(len(z), *(a.ctypes.data for a in (point, gradient, value, callback.data)))
+
+    assert status(1e9 * z) > 0  # which makes nutpie reject the step
+    assert status(z) == 0
+    expected, by_x = target(centre + root @ z)
+    assert value[0] == pytest.approx(expected, abs=1e-3)
+    np.testing.assert_allclose(gradient, by_x @ root, atol=1e-4)
+
+
+def test_rows_of_parameters_give_what_each_gives_alone(case):
+    likelihood, steep = case.likelihood(dtype=np.float32), case.flat.copy()
+    unpack(steep, likelihood.layout.sizes).items[SLOPE] *= 3  # past what the rule was sized for
+    together = likelihood.persons(np.stack([case.flat, steep, case.flat]))
+    np.testing.assert_array_equal(together.theta_mean[2], likelihood.persons(case.flat).theta_mean)
+    alone = likelihood.resized(steep).persons(steep)
+    np.testing.assert_array_equal(together.log_likelihood[1], alone.log_likelihood)
+
+
+def test_standardised_coordinates_change_only_by_their_jacobian(case):
+    plain = case.vector
+    vector = FreeVector(plain.description, bayesian=True, standardised=True)
+    how = vector.transform.standardisation
+    x = from_plain(case.x, how)
+    assert (x != case.x)[plain.slices["discrimination"]].all()
+    np.testing.assert_allclose(vector.forward(x)[1], case.flat, atol=1e-10)
+
+    def derivative(function, at):
+        return np.array([function(at + h) - function(at - h) for h in 1e-6 * np.eye(len(x))]) / 2e-6
+
+    # Any linear function of the kernels' vector will do for a likelihood.
+    slopes = np.random.default_rng(0).normal(size=len(case.flat))
+
+    def density(of, point):
+        values, flat = of.forward(point)
+        log_prior, gradient = of.backward(point, values, slopes.copy())
+        return slopes @ flat + log_prior, gradient
+
+    shrinkage = np.linalg.slogdet(derivative(lambda point: from_plain(point, how), case.x))[1]
+    value, gradient = density(vector, x)
+    assert value == pytest.approx(density(plain, case.x)[0] - shrinkage, abs=1e-4)
+    expected = derivative(lambda point: density(vector, point)[0], x)
+    np.testing.assert_allclose(gradient, expected, rtol=1e-4, atol=1e-4)
 
 
 def test_priors_match_pymc(case):

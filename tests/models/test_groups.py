@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import thetatau as tt
 from thetatau.inference.target import Target
-from thetatau.models.hierarchy import without_funnel
+from thetatau.models.hierarchy import for_fitting
 from thetatau.models.vector import FreeVector
 
 LEVELS = ["full", "strong", "weak", "structural"]
@@ -57,7 +57,7 @@ def by_quadrature(data, values):
             mean += own["cross_loading"].item() * theta if "cross_loading" in own else 0
             seen = time.dropna().to_numpy()[:, None]
             log[time.notna()] += stats.norm.logpdf(seen, mean, own["time_sd"].item())
-    return data.weights @ special.logsumexp(log, axis=1) / data.weights.mean()
+    return data.weights @ special.logsumexp(log, axis=1) / data.weights[data.weights > 0].mean()
 
 
 @pytest.mark.parametrize(("name", "level"), CASES)
@@ -114,6 +114,13 @@ def test_a_group_without_times_is_scored_as_by_costa_m1(pooled, level):
     assert np.isnan(tt.estimates(fitted)["rho"].sel(group="C02"))
     expected = tt.scores(alone)["theta"]
     np.testing.assert_allclose(tt.scores(fitted)["theta"][expected.index], expected, atol=0.003)
+
+
+def test_a_group_without_weight_is_refused(data, pooled):
+    weightless = data.persons["w"] * (np.asarray(data.groups) != "C01")
+    data = data.with_persons(weightless.to_frame("w"))
+    with pytest.raises(ValueError, match="Every weight is 0 in C01"):
+        tt.models.describe("costa_m1", data, **options(pooled, "costa_m1", "full"))
 
 
 def test_a_groups_total_weight_does_not_matter(data, pooled):
@@ -216,7 +223,7 @@ def test_the_pymc_model_integrates_to_what_fit_samples(pooled, name, level):
 def test_hierarchical_coordinates_change_only_by_their_jacobian(data, pooled):
     description = tt.models.describe("costa_m3", data, **options(pooled, "costa_m3", "approximate"))
     plain = FreeVector(description, bayesian=True)
-    vector = without_funnel(plain)
+    vector = for_fitting(description, bayesian=True)
     centre, scale = vector.start()
     x = centre + scale * np.random.default_rng(0).standard_normal(vector.size)
 

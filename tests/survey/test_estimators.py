@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from thetatau import survey
+from thetatau.survey.schemes import Strata
 
 R = pd.read_csv(Path(__file__).with_name("reference.csv"))
 FIGURES = ["estimate", "se"]
@@ -195,3 +196,39 @@ def test_regression_forms(persons, values, design):
 def test_bad_input_is_named(call, message, values, zones):
     with pytest.raises(ValueError, match=message):
         call(values, zones)
+
+
+def test_groups_that_miss_most_clusters_have_the_whole_design_s_variance(persons, design):
+    groups = pd.Series(np.arange(len(persons)) % 7 + persons["zone"] % 2 * 7, name="group")
+    x, w = persons["PV1"], persons["w"]
+    table = survey.mean("score", design.with_persons(x.rename("score")), by=groups)
+    for label, row in table.iterrows():
+        inside = (groups == label).to_numpy()
+        totals = np.column_stack([x * inside, inside])
+        estimate = np.divide(*(w @ totals))
+        shifts = design.scheme.shifts(totals, w.to_numpy())
+        changes = (shifts[:, 0] - estimate * shifts[:, 1]) / (w @ inside)
+        if not isinstance(design.scheme, Strata):
+            changes = np.divide(*(w @ totals + shifts).T) - estimate
+        assert_allclose(row[FIGURES], [estimate, np.sqrt(design.scheme.multipliers @ changes**2)])
+
+
+def test_a_large_sample_agrees_with_recomputing_each_replicate():
+    rng, size = np.random.default_rng(0), 5003
+    table = pd.DataFrame(rng.normal(size=(size, 3)), columns=["y", "a", "b"]).assign(w=1.0)
+    replicates = rng.choice([0.5, 1.5], (size, 8))
+    table[[f"r{k}" for k in range(1, 9)]] = replicates
+    design = survey.replicate_weights(table, "w", "r", 0.5)
+    x, y = table[["w", "a", "b"]].to_numpy(), table["y"].to_numpy()
+
+    def statistics(w):
+        fitted = np.linalg.solve(x.T * w @ x, x.T * w @ y)
+        return [*fitted, *np.percentile(y, [1, 50, 99.99], weights=w, method="inverted_cdf")]
+
+    full, each = statistics(np.ones(size)), np.array([statistics(w) for w in replicates.T])
+    found = [
+        survey.regression("y", "a + b", design),
+        survey.percentile("y", [1, 50, 99.99], design),
+    ]
+    expected = np.column_stack([full, np.sqrt(0.5 * ((each - full) ** 2).sum(axis=0))])
+    assert_allclose(pd.concat(found)[FIGURES], expected, rtol=1e-8, atol=1e-12)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._messages import listing
 from . import people
-from .cells import NO_SCORE, Cells
+from .cells import NO_SCORE, Cells, frozen
 from .columns import Names, recogniser
 from .limits import require_within_limit
 from .record import Log, counted
@@ -81,7 +81,7 @@ class Assembly:
         school = [names.find(name, "school") for name in people.as_list(roles.school)]
         people.check_roles(persons, weight, group, school)
 
-        cells = Cells(*map(np.concatenate, zip(*self.parts, strict=True)))
+        cells = Cells(*(frozen(np.concatenate(part)) for part in zip(*self.parts, strict=True)))
         self.parts.clear()
         if not cells.has_score.any():
             raise ValueError(
@@ -90,9 +90,9 @@ class Assembly:
             )
         log.notes += [f"{log.total(k):,} {text}" for k, text in CHANGES.items() if log.total(k)]
         log_time = self.clock.log_seconds(cells, list(self.places.values()), items, log)
-        cells = replace(cells, log_time=log_time).tidy()
+        cells = replace(cells, log_time=frozen(log_time)).tidy()
         groups = people.membership(persons, people.as_list(group))
-        refuse_copied_times(cells, persons.index, items, groups, log)
+        refuse_copied_times(cells, persons.index, items, groups)
         data = Responses.from_cells(
             cells,
             items=items,
@@ -143,13 +143,13 @@ def join_persons(
                 f"{counted(len(frame) - len(own), 'row')} of {table.where} matched nobody in the "
                 "responses, and added no person."
             )
-        for name in present(table, own.columns.tolist()):
-            if name in added:
-                mine = Names(own.columns, "the responses").find(name, "persons")
-                own[mine] = reconcile(
-                    own[mine], added.pop(name), table.where, "Remove or rename one."
-                )
-        own = pd.concat([own, added], axis=1)
+        own_names, shared = Names(own.columns, "the responses"), {}
+        twice = [name for name in present(table, own.columns.tolist()) if name in added]
+        for name in twice:
+            mine = own_names.find(name, "persons")
+            shared[mine] = reconcile(own[mine], added[name], table.where, "Remove or rename one.")
+        own = people.updated(own, pd.DataFrame(shared, own.index))
+        own = pd.concat([own, added.drop(columns=twice)], axis=1)
     known = Names([*own.columns, *key], "the input")
     for name in people.as_list(variables):
         known.find(name, "variables")

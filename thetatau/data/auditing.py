@@ -2,7 +2,9 @@
 
 import html
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -19,25 +21,33 @@ STUDY_COUNTS = ["omitted", "not_reached", "not_applicable", "invalid"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
-    """`table` has a row per item. Its counts of codes and of screened responses date from that
-    step; all else describes the data as they stand."""
+    """What `Responses.audit` found. Its text names persons by row, never by ID.
+
+    `table` has a row per item. Its counts of codes and of screened responses date from that
+    step; all else describes the data as they stand. `persons` has the IDs of the persons that
+    `concerns` mentions.
+    """
 
     summary: tuple[str, ...]
-    table: pd.DataFrame
     notes: tuple[str, ...]
     steps: tuple[str, ...]
     concerns: tuple[str, ...]
+    persons: pd.DataFrame
+    _make_table: Callable[[], pd.DataFrame]
 
     @classmethod
     def of(cls, data: Responses) -> "Audit":
         counts = findings.score_counts(data)
         correlations = findings.item_rest_correlations(data)
         flags = findings.item_flags(data, counts, correlations)
-        table = _item_table(data, counts)
-        table["item_rest_correlation"] = correlations
-        table["flags"] = ["; ".join(flags.columns[row]) for row in flags.to_numpy()]
-        concerns = (*data.record.concerns, *findings.concerns(data, counts, flags))
-        return cls(_summary(data, counts), table, data.record.notes, data.steps, concerns)
+        persons = findings.flagged_persons(data)
+        concerns = (*data.record.concerns, *findings.concerns(data, counts, flags, persons))
+        table = partial(_item_table, data, counts, correlations, flags)
+        return cls(_summary(data, counts), data.record.notes, data.steps, concerns, persons, table)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self._make_table()
 
     @property
     def overview(self) -> str:
@@ -55,6 +65,8 @@ class Audit:
                     subsequent_indent="    ",
                     break_on_hyphens=False,
                 )
+        if len(self.persons):
+            lines.append("  Rows count from 0. In Python, .audit().persons has their IDs.")
         return "\n".join(lines)
 
     def _shown(self) -> pd.DataFrame:
@@ -76,7 +88,9 @@ class Audit:
         return f"<pre>{html.escape(self.overview)}</pre>{self._shown().to_html(na_rep='')}"
 
 
-def _item_table(data: Responses, counts: np.ndarray) -> pd.DataFrame:
+def _item_table(
+    data: Responses, counts: np.ndarray, correlations: np.ndarray, flags: pd.DataFrame
+) -> pd.DataFrame:
     cells, facts = data.cells, [data.record.items.get(item, {}) for item in data.items]
 
     def tally(mask: np.ndarray) -> np.ndarray:
@@ -109,6 +123,8 @@ def _item_table(data: Responses, counts: np.ndarray) -> pd.DataFrame:
     quantiles = quantiles.reindex(index=range(data.n_items), columns=list(QUANTILES.values()))
     for name, level in QUANTILES.items():
         columns[f"time_{name}"] = quantiles[level].to_numpy()
+    columns["item_rest_correlation"] = correlations
+    columns["flags"] = ["; ".join(flags.columns[row]) for row in flags.to_numpy()]
     return pd.DataFrame(columns, data.items)
 
 
@@ -123,7 +139,7 @@ def _summary(data: Responses, counts: np.ndarray) -> tuple[str, ...]:
         "times      none",
     ]
     if cells.has_time.any():
-        low, median, high = np.exp(np.nanquantile(cells.log_time, [0.05, 0.5, 0.95]))
+        low, median, high = np.exp(np.quantile(cells.log_time[cells.has_time], [0.05, 0.5, 0.95]))
         lines[-1] = (
             f"times      {cells.has_time.sum():,}; median {median:.1f} s, "
             f"90% from {low:.1f} to {high:.1f} s"
@@ -132,10 +148,12 @@ def _summary(data: Responses, counts: np.ndarray) -> tuple[str, ...]:
         source = data.weight_column if data.design is None else data.design.weights.name
         lines.append(f"weights    {source}; sum {data.weights.sum():,.0f}")
     if data.design is not None:
-        lines.append(f"design     {repr(data.design).strip('<>').partition('persons, ')[2]}")
+        lines.append(f"design     {data.design.description}")
     if data.groups is not None:
         names = data.groups.categories
-        lines.append(f"groups     {len(names):,} by {data.group_column}: {listing(names, 6)}")
+        found = f"{len(names):,} groups: {listing(names, 6)}"
+        found = found if len(names) > 1 else f"everyone is in {names[0]}"
+        lines.append(f"group      {data.group_column}; {found}")
     if data.schools is not None:
         lines.append(f"schools    {len(data.schools.categories):,}")
     if len(data.persons.columns):

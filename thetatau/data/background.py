@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._messages import listing
 from ..survey.columns import column, level_codes, plain_name
-from ..survey.formulas import MAX_COLUMNS, Column, as_factor, is_constant
+from ..survey.formulas import MAX_COLUMNS, Column, as_factor, is_constant, row_blocks
 from ..survey.plausible import PLAUSIBLE_NAME
 
 MAX_CONTRASTS = 6_000
@@ -136,7 +136,8 @@ def principal_components(
     """Reduce the weighted correlations of the contrasts. Components have mean 0 and SD 1."""
     contrasts = _contrasts(persons, names, recipe.max_levels, weights)
     varied = len(contrasts)
-    contrasts = [each for each in contrasts if not _is_rare(each[weights > 0])]
+    counted = weights > 0
+    contrasts = [each for each in contrasts if not _is_rare(each[counted])]
     rare = varied - len(contrasts)
     notes = [f"Left out for setting apart fewer than {MIN_STUDENTS} students: {rare:,} contrasts."]
     notes *= bool(rare)
@@ -161,7 +162,9 @@ def principal_components(
     # An eigenvector's sign is arbitrary; fix it by its first clear loading.
     vectors = vectors * np.sign(vectors[(np.abs(vectors) > 1e-6).argmax(axis=0), range(count)])
     loadings = vectors / scale[:, None] / np.sqrt(eigenvalues[:count])
-    scores = np.hstack([loadings.T @ block for _, block in _blocks(contrasts, means)])
+    scores = np.empty((count, len(weights)))
+    for rows, block in _blocks(contrasts, means):
+        scores[:, rows] = loadings.T @ block
     note = (
         f"{count:,} principal components hold {explained[count - 1] if count else 0:.1%} of the "
         f"variance of {len(contrasts):,} contrasts from {len(names):,} variables"
@@ -173,7 +176,9 @@ def principal_components(
 
 
 def _is_rare(values: np.ndarray) -> bool:
-    return int(np.count_nonzero(values != np.median(values.astype(float)))) < MIN_STUDENTS
+    # If so few differ, the usual value is the median of any twice as many.
+    usual = np.median(values[: 2 * MIN_STUDENTS + 1].astype(float))
+    return int(np.count_nonzero(values != usual)) < MIN_STUDENTS
 
 
 def _contrasts(
@@ -197,6 +202,7 @@ def _contrasts(
 
 def _blocks(contrasts: list[np.ndarray], means: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield centred contrasts by persons, a few thousand persons at a time."""
-    for start in range(0, len(contrasts[0]), 4096):
-        rows = slice(start, start + 4096)
-        yield rows, np.array([each[rows] for each in contrasts], dtype=float) - means[:, None]
+    for rows in row_blocks(len(contrasts[0])):
+        block = np.array([each[rows] for each in contrasts], dtype=float)
+        block -= means[:, None]
+        yield rows, block

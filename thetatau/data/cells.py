@@ -11,7 +11,12 @@ FIELDS = {"person": np.int32, "item": np.int32, "score": np.int16, "log_time": n
 
 def read_only(values: Any, dtype: Any) -> np.ndarray:
     """Return an array that neither its holder nor the giver of `values` can change."""
-    array = np.array(values, dtype=dtype)
+    owned = isinstance(values, np.ndarray) and values.flags.owndata and values.dtype == dtype
+    return values if owned and not values.flags.writeable else frozen(np.array(values, dtype))
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """Give up a new array, which `read_only` then need not copy."""
     array.flags.writeable = False
     return array
 
@@ -50,13 +55,15 @@ class Cells:
 
     def take(self, which: np.ndarray) -> "Cells":
         """Return the cells at a mask or at positions."""
-        return Cells(self.person[which], self.item[which], self.score[which], self.log_time[which])
+        if which.dtype == bool and which.all():
+            return self
+        return Cells(*(frozen(getattr(self, name)[which]) for name in FIELDS))
 
     def tidy(self) -> "Cells":
         """Return the cells in order, without those that have neither score nor time."""
-        kept = np.flatnonzero(self.has_score | self.has_time)
-        key = (self.person[kept].astype(np.int64) << 32) | self.item[kept]
-        return self.take(kept[np.argsort(key, kind="stable")])
+        cells = self.take(self.has_score | self.has_time)
+        key = (cells.person.astype(np.int64) << 32) | cells.item
+        return cells if (key[1:] > key[:-1]).all() else cells.take(np.argsort(key, kind="stable"))
 
     def subset(self, persons: np.ndarray | None, items: np.ndarray | None, n_items: int) -> "Cells":
         """Return the cells of the persons and items at these positions, numbered afresh."""
@@ -69,7 +76,7 @@ class Cells:
             person = np.repeat(np.arange(len(persons)), counts)
             cells = Cells(person, self.item[rows], self.score[rows], self.log_time[rows])
         if items is not None:
-            position = np.full(n_items, -1)
+            position = np.full(n_items, -1, np.int32)
             position[items] = np.arange(len(items))
             item = position[cells.item]
             cells = Cells(cells.person, item, cells.score, cells.log_time).take(item >= 0).tidy()

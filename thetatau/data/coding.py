@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..survey.columns import level_name
 from .columns import fold
-from .people import plain
 from .record import counted
 from .values import canonical
 
@@ -59,7 +59,7 @@ class Code(NamedTuple):
         label = fold(labels.get(value, labels.get(parsed, parsed if number is None else "")))
         if match := NUMBERED_LABEL.fullmatch(label):
             number, label = float(match[1]) if number is None else number, match[2]
-        written = f"{plain(value)} ({labels[value]})" if value in labels else plain(value)
+        written = f"{level_name(value)} ({labels[value]})" if value in labels else level_name(value)
         return cls(number, label, written)
 
     @property

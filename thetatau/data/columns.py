@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from .people import as_list
 from .record import Log
 
 SLOT = "{item}"
+LETTER = re.compile(r"[^\W\d_]")
 Spec = str | Sequence[Any] | Mapping[str, str] | None
 
 
@@ -85,7 +87,15 @@ def recogniser(*specs: Any) -> Callable[[str], bool]:
         for name in as_list(spec.values() if isinstance(spec, Mapping) else spec)
         if name is not None
     }
-    return lambda cell: standard(cell) in names or any(p.fullmatch(cell.strip()) for p in patterns)
+    spelt = [*names, *(spec.replace(SLOT, "") for spec in specs if is_pattern(spec))]
+    lettered = all(LETTER.search(name) for name in spelt if name)
+
+    def wanted(cell: str) -> bool:
+        if lettered and not LETTER.search(cell):  # most cells, and quickly told
+            return False
+        return standard(cell) in names or any(p.fullmatch(cell.strip()) for p in patterns)
+
+    return wanted
 
 
 def pair_columns(names: Names, scores: Spec, times: Spec, taken: set[str], log: Log) -> list[Pair]:
@@ -101,7 +111,7 @@ def pair_columns(names: Names, scores: Spec, times: Spec, taken: set[str], log: 
             free = [name for name in free if name not in claimed]
     scored = [(item, column) for item, column in found["scores"] if column is not None]
     items = [item for item, _ in scored]
-    _require_distinct(items + [c for _, c in found["times"] if c is not None and c in items], "")
+    _require_distinct([*items, *{c for _, c in found["times"] if c is not None} & set(items)], "")
     if times is None:
         return [Pair(item, column, None) for item, column in scored]
 
@@ -164,7 +174,7 @@ def _expand(
 
 def _require_distinct(names: list[str], kind: str) -> None:
     if len(set(names)) < len(names):
-        twice = sorted({name for name in names if names.count(name) > 1})
+        twice = sorted(name for name, count in Counter(names).items() if count > 1)
         raise ValueError(
             f"The {kind}column of {listing(twice)} is named or present twice. Items cannot share "
             "a column: if they were on one screen, add their scores up to one item."

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .._messages import listing
-from ..survey.columns import checked_weights, column, find_name, level_codes
+from ..survey.columns import checked_weights, column, combinations, find_name, level_codes
 from ..survey.formulas import (
     Column,
     Numeric,
@@ -20,6 +20,7 @@ from ..survey.formulas import (
     evaluate,
     independent_columns,
     is_constant,
+    row_blocks,
     stack,
 )
 from .background import Conditioning, background_variables, principal_components
@@ -105,6 +106,8 @@ def design_matrix(
 
 
 def _listed(covariates: Sequence[str] | None) -> list[str]:
+    if callable(covariates):
+        raise ValueError("covariates= was given a function. Call it, as in conditioning().")
     if isinstance(covariates, pd.Series) or getattr(covariates, "ndim", 1) > 1:
         raise ValueError(
             "covariates is a formula, a list of column names or conditioning(). Add a table of "
@@ -138,7 +141,7 @@ def school_codes(data: Responses, school: bool | str = True) -> np.ndarray | Non
     if not names:
         return None
     codes = np.column_stack([level_codes(column(data.persons, name))[0] for name in names])
-    return np.where(codes[:, -1] < 0, -1, np.unique(codes, axis=0, return_inverse=True)[1])
+    return np.where(codes[:, -1] < 0, -1, combinations(codes.T + 1))
 
 
 def _with_school_mean(
@@ -192,14 +195,14 @@ def _missing_notes(terms: Terms) -> list[str]:
 
 
 def _without_aliases(columns: list[Column], notes: list[str], weights: np.ndarray) -> Covariates:
-    values = stack(columns, len(weights))
+    values, counted = stack(columns, len(weights)), weights > 0
     names = np.array([each.name for each in columns], dtype=object)
-    centred = values[weights > 0]
-    constant = is_constant(centred)
-    centred -= centred.mean(axis=0)
-    centred[:, constant] = 0.0
-    keep = independent_columns(centred.T @ centred)
-    del centred
+    constant = np.array([is_constant(each.values[counted] * 1.0) for each in columns], dtype=bool)
+    means, cross_product = counted @ values / counted.sum(), np.zeros((len(columns),) * 2)
+    for rows in row_blocks(len(values)):
+        centred = values[rows][counted[rows]] - means
+        cross_product += centred.T @ centred
+    keep = independent_columns(cross_product * np.outer(~constant, ~constant))
     reasons = {"constant": constant, "collinear with earlier columns": ~keep & ~constant}
     left_out = [
         f"Left out as {reason}: {listing(names[which], 50)}."
@@ -207,7 +210,7 @@ def _without_aliases(columns: list[Column], notes: list[str], weights: np.ndarra
         if which.any()
     ]
     return Covariates(
-        values=values if keep.all() else np.ascontiguousarray(values[:, keep]),
+        values=values if keep.all() else values.compress(keep, axis=1),
         names=tuple(names[keep]),
         notes=(*notes, *left_out),
         indicator=np.array([each.indicator for each in columns], dtype=bool)[keep],

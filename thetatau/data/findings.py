@@ -10,6 +10,13 @@ from .cells import Cells
 from .columns import fold
 from .record import counted
 from .responses import Responses
+from .timing import EQUAL_ROW, equal_rows
+
+PERSON_CONCERNS = {
+    "no_answers": "{} with no answers, kept.",
+    "zero_weight": "{} with zero weight, kept and scored.",
+    "equal_times": EQUAL_ROW + " for {}. If that is a total or mean time, blank it.",
+}
 
 
 def score_counts(data: Responses) -> np.ndarray:
@@ -28,13 +35,14 @@ def item_rest_correlations(data: Responses) -> np.ndarray:
     """Each score against the person's mean on the other items, centred to allow for booklets."""
     scored = data.cells.take(data.cells.has_score)
     scored = scored.take(np.bincount(scored.person)[scored.person] > 1)
-    item, person = scored.item, scored.person
+    item, person = scored.item.astype(np.intp), scored.person.astype(np.intp)
+    sizes = np.bincount(item, minlength=data.n_items).clip(1)
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(item, values, minlength=data.n_items)
 
     def centred(values: np.ndarray) -> np.ndarray:
-        return values - total(values)[item] / np.bincount(item)[item]
+        return values - (total(values) / sizes)[item]
 
     own = centred(scored.score.astype(float))
     rest = centred((np.bincount(person, own)[person] - own) / (np.bincount(person)[person] - 1))
@@ -50,9 +58,9 @@ def linked_sets(data: Responses) -> list[pd.Index]:
     from scipy.sparse.csgraph import connected_components
 
     scored = data.cells.take(data.cells.has_score)
-    same = np.diff(scored.person) == 0
-    edges = scored.item[:-1][same], scored.item[1:][same]
-    graph = sparse.coo_array((np.ones(same.sum()), edges), shape=(data.n_items, data.n_items))
+    pairs = scored.item[:-1].astype(np.int64) * data.n_items + scored.item[1:]
+    edges = np.divmod(pd.unique(pairs[np.diff(scored.person) == 0]), data.n_items)
+    graph = sparse.coo_array((np.ones(len(edges[0])), edges), shape=(data.n_items, data.n_items))
     _, component = connected_components(graph, directed=False)
     answered = np.bincount(scored.item, minlength=data.n_items) > 0
     sets = [data.items[component == label] for label in np.unique(component[answered])]
@@ -76,7 +84,22 @@ def item_flags(data: Responses, counts: np.ndarray, correlations: np.ndarray) ->
     return pd.DataFrame(flags, data.items)
 
 
-def concerns(data: Responses, counts: np.ndarray, flags: pd.DataFrame) -> Iterator[str]:
+def flagged_persons(data: Responses) -> pd.DataFrame:
+    """The persons that `concerns` counts: by ID, their row and what is odd about them."""
+    cells, size = data.cells, data.n_persons
+    flags = {
+        "no_answers": np.bincount(cells.person[cells.has_score], minlength=size) == 0,
+        "zero_weight": np.zeros(size, bool) if data.weights is None else data.weights == 0,
+        "equal_times": equal_rows(cells, size)[1],
+    }
+    table = pd.DataFrame({"row": np.arange(size), **flags}, data.persons.index)
+    return table[np.any(list(flags.values()), axis=0)]
+
+
+def concerns(
+    data: Responses, counts: np.ndarray, flags: pd.DataFrame, persons: pd.DataFrame
+) -> Iterator[str]:
+    """These are printed in notebooks and reports, so they name no person's ID."""
     for flag in flags:
         if flags[flag].any():
             named = data.items[flags[flag].to_numpy()]
@@ -91,14 +114,10 @@ def concerns(data: Responses, counts: np.ndarray, flags: pd.DataFrame) -> Iterat
     cells = data.cells
     if data.groups is not None and len(data.groups.categories) > 1:
         yield from _group_concerns(cells, data.groups, data.items, counts > 0)
-    silent = np.bincount(cells.person[cells.has_score], minlength=data.n_persons) == 0
-    if silent.any():
-        yield (
-            f"{counted(silent.sum(), 'person')} with no answers, kept: "
-            f"{listing(data.persons.index[silent].tolist(), 3)}."
-        )
-    if data.weights is not None and not data.weights.all():
-        yield f"{counted((data.weights == 0).sum(), 'person')} with zero weight, kept and scored."
+    for flag, text in PERSON_CONCERNS.items():
+        if len(rows := persons.loc[persons[flag], "row"]):
+            where = f"row{'s' * (len(rows) > 1)} {listing(rows, 3)}"
+            yield text.format(f"{counted(len(rows), 'person')} ({where})")
     hours = np.count_nonzero(cells.log_time > np.log(7200))
     if hours:
         yield f"{counted(hours, 'time')} above two hours; see .screen_extreme()."

@@ -19,8 +19,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from .._messages import listing
+from ..survey.columns import level_name
 from .limits import require_within_limit
-from .people import plain
 from .record import counted
 from .spelling import interpret
 from .tables import HEADER_SEARCH_ROWS, Dialect, Recogniser, Rows, Table, header_merit
@@ -202,7 +202,7 @@ class ExcelTable(Table):
             return (
                 "#ERROR"
                 if value != value
-                else plain(value).replace(".", self.dialect.decimal or ".")
+                else level_name(value).replace(".", self.dialect.decimal or ".")
             )
         return str(value)
 

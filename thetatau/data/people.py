@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 
 from .._messages import listing
+from ..survey.alignment import ids_in
+from ..survey.columns import level_name
 from .record import counted
+
+DEFAULT_ID = "person"  # the name of IDs that came without one
 
 
 def as_list(value: Any) -> list[Any]:
@@ -22,14 +26,7 @@ def as_text(values: Any) -> pd.Index:
     codes, levels = pd.factorize(pd.Index(values), use_na_sentinel=False)
     if levels.dtype.kind in "iu" or isinstance(levels.dtype, pd.StringDtype):
         return levels.astype(str)[codes]
-    return pd.Index([plain(level) for level in levels], dtype=str)[codes]
-
-
-def plain(value: Any) -> str:
-    """One value as a person would write it."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return str(value)
+    return pd.Index([level_name(level) for level in levels], dtype=str)[codes]
 
 
 def variable(persons: pd.DataFrame, name: str) -> pd.Index:
@@ -100,8 +97,13 @@ def locate(wanted: pd.Index, among: pd.Index) -> np.ndarray:
     return _joined(among).get_indexer(_joined(wanted))
 
 
-def align(frame: pd.DataFrame, index: pd.Index, where: str) -> pd.DataFrame:
-    """The rows of `frame` for exactly the persons in `index`."""
+def align(table: pd.DataFrame | pd.Series, index: pd.Index, where: str) -> pd.DataFrame:
+    """The rows of `table` for exactly the persons in `index`, without its ID columns."""
+    frame = pd.DataFrame(table)
+    # A Series holds values, even if it is named like the ID, as the mask `table["ID"] > 9` is.
+    ids = ids_in(frame.iloc[:, :0] if isinstance(table, pd.Series) else frame, index, where)
+    if ids.names != frame.index.names:
+        frame = frame.drop(columns=ids.names, errors="ignore").set_axis(ids)
     require_unique(frame.index, where)
     rows = locate(index, frame.index)
     if (rows < 0).any():
@@ -112,7 +114,22 @@ def align(frame: pd.DataFrame, index: pd.Index, where: str) -> pd.DataFrame:
             f"{listing(map(repr, frame.index[:3].tolist()))}. Add the rows (their values may be "
             "blank), or write the IDs alike in both."
         )
+    numbered = index.name in (None, DEFAULT_ID) and index.equals(pd.RangeIndex(len(index)))
+    if numbered and ids.name not in (None, DEFAULT_ID) and (rows != index).any():
+        raise ValueError(
+            f"The responses have row numbers, but {where} is labelled by {listing(ids.names)}, in "
+            "another order. Give the responses their IDs too, with person= or set_index."
+        )
     return frame.take(rows).set_axis(index)
+
+
+def updated(persons: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    """Replace variables in their places, and append the new ones. Both have the same rows."""
+    own, new = persons.columns.tolist(), list(enumerate(added.columns.tolist(), persons.shape[1]))
+    replacement = {name: position for position, name in new}
+    order = [replacement.get(name, position) for position, name in enumerate(own)]
+    order += [position for position, name in new if name not in persons.columns]
+    return pd.concat([persons, added], axis=1).take(order, axis=1)
 
 
 def check_roles(

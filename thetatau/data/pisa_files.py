@@ -9,10 +9,10 @@ import pandas as pd
 
 from .._messages import listing
 from .assembly import Assembly, Columns
+from .assessment import Layout, Study, Treatment
 from .coding import INVALID, NOT_APPLICABLE, NOT_REACHED, OMITTED, Code, Rule, Scheme, by_number
 from .record import counted
 from .responses import Responses
-from .study import Layout, Study, Treatment
 from .tables import Dialect, Source
 from .timing import Clock
 

@@ -9,10 +9,11 @@ import pandas as pd
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from .._messages import shortened
 from .._style import BLUE, GREEN, ORANGE, PURPLE, VERMILION, styled
+from .findings import score_counts
 from .responses import Responses
 
 PANELS, PER_ROW, ROWS_DRAWN, TICKS = 12, 4, 1500, 30
@@ -21,21 +22,30 @@ STATES = {"neither": "white", "score only": ORANGE, "time only": PURPLE, "both":
 
 @styled()
 def overview(data: Responses, items: Sequence[str] | None) -> Figure:
-    timed = np.unique(data.cells.item[data.cells.has_time])
+    timed = np.flatnonzero(np.bincount(data.cells.item[data.cells.has_time]))
     if items is None:
         shown = timed[np.linspace(0, len(timed) - 1, min(PANELS, len(timed))).round().astype(int)]
     else:
         shown = data.items.get_indexer(data.select(items=items).items)
     rows = -(-len(shown) // PER_ROW)
-    figure = plt.figure(figsize=(10, 3.6 + 1.7 * rows + 0.7 * bool(rows)))
+    observed = data.cells.has_score & (data.cells.has_time | (len(timed) == 0))
+    complete = np.count_nonzero(observed) == data.n_persons * data.n_items
+    # A pattern of one colour says no more than a line of text.
+    heights = [0.4 if complete else 3.0, 1.7 * rows + 0.7 if rows else 2.6]
+    figure = plt.figure(figsize=(10, sum(heights)))
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=heights)[:, 0]
+    if complete:
+        has = "a score and a time" if len(timed) else "a score"
+        text = f"Complete data: all {data.n_persons:,} persons have {has} on every item."
+        top.text(0.5, 0.5, text, ha="center", va="center")
+    else:
+        _pattern(top.subplots(), data)
     if rows:
-        top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=[3.6, 1.7 * rows + 0.7])[
-            :, 0
-        ]
         some = f" ({len(shown)} of {len(timed)} items; choose with items=)"
         bottom.suptitle(f"Times by score{some if len(shown) < len(timed) else ''}")
         _times(bottom, data, shown, rows)
-    _pattern((top if rows else figure).subplots(), data)
+    else:
+        _shares(bottom.subplots(), data)
     plt.close(figure)  # or Jupyter shows it twice
     return figure
 
@@ -55,13 +65,29 @@ def _pattern(axes: Any, data: Responses) -> None:
     extent = (-0.5, data.n_items - 0.5, data.n_persons, 0)
     axes.imshow(colours[state[order]], aspect="auto", interpolation="nearest", extent=extent)
     axes.spines[:].set_visible(True)  # or white cells at the edge would not show
-    ticks = np.arange(0, data.n_items, -(-data.n_items // TICKS))
-    names = [shortened(name, 20) for name in data.items[ticks]]
-    axes.set_xticks(ticks, names, rotation=90 if max(map(len, names)) > 3 else 0)
+    _name_items(axes, data.items)
     sampled = f" (drawn from {len(drawn):,} persons)" if len(drawn) < data.n_persons else ""
     axes.set(title=f"Booklet pattern{sampled}", xlabel="item", ylabel="persons, sorted by pattern")
     handles = [Patch(fc=colour, ec="0.5", label=name) for name, colour in STATES.items()][::-1]
     axes.legend(handles=handles, title="observed", loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _name_items(axes: Any, items: pd.Index) -> None:
+    ticks = np.arange(0, len(items), -(-len(items) // TICKS))
+    names = [shortened(name, 20) for name in items[ticks]]
+    axes.set_xticks(ticks, names, rotation=90 if max(map(len, names)) > 3 else 0)
+
+
+def _shares(axes: Any, data: Responses) -> None:
+    counts = score_counts(data)
+    tops = counts.cumsum(axis=1) / counts.sum(axis=1, keepdims=True).clip(1)
+    scores, edges = np.flatnonzero(counts.any(axis=0)), np.arange(data.n_items + 1) - 0.5
+    for score, colour in reversed(list(zip(scores, _palette(len(scores)), strict=True))):
+        axes.stairs(tops[:, score], edges, fill=True, color=colour, label=str(score))
+    _name_items(axes, data.items)
+    axes.set(title="Scores", xlabel="item", ylabel="share of answers")
+    axes.margins(0)
+    axes.legend(title="score", loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _times(figure: Any, data: Responses, shown: np.ndarray, rows: int) -> None:
@@ -81,7 +107,7 @@ def _times(figure: Any, data: Responses, shown: np.ndarray, rows: int) -> None:
         axes.set(xscale="log", xlim=np.exp(edges[[0, -1]]), title=shortened(data.items[item], 20))
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high - low < 5 else (1,)))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.xaxis.set_minor_locator(NullLocator())
     for axes in grid.flat[len(shown) :]:
         axes.remove()
     figure.supxlabel("seconds (log scale)", fontsize=9)

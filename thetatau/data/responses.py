@@ -29,6 +29,9 @@ class Responses:
 
     Made by `read_wide`, `read_long`, `from_arrays`, `read_pisa`, `read_timss` or `simulate`.
     It never changes: every method returns new data. Only observed cells are stored.
+
+    `.design` is the survey design, and `.truth` holds the true parameters, θ and τ of simulated
+    data. Each is None where there is none.
     """
 
     cells: Cells
@@ -161,17 +164,14 @@ class Responses:
         return replace(self, cells=cells)
 
     def with_persons(self, frame: pd.DataFrame | pd.Series) -> Responses:
-        """Add or replace person variables, matched by the ID in `frame`'s index."""
-        added = people.align(pd.DataFrame(frame), self._persons.index, "the added variables")
+        """Add or replace person variables, matched by ID: a column of its name, or the index."""
+        added = people.align(frame, self._persons.index, "the added table")
         if self.design is not None and self.design.weights.name in added:
             raise ValueError(
                 f"{self.design.weights.name!r} is the weight of the survey design. To change it, "
                 "build a new design and attach it with .with_design()."
             )
-        persons = self.persons
-        for name in added.columns.intersection(persons.columns):
-            persons[name] = added.pop(name)
-        data = replace(self, _persons=pd.concat([persons, added], axis=1))
+        data = replace(self, _persons=people.updated(self._persons, added))
         people.check_roles(data.persons, self.weight_column, self.group_column, self.school_columns)
         return data if self.design is None else data.with_design(self.design)
 
@@ -214,7 +214,10 @@ class Responses:
         return Audit.of(self)
 
     def plot(self, items: Sequence[str] | None = None) -> Figure:
-        """Draw the booklet pattern, and the distribution of times by score for `items`."""
+        """Draw who has which cells, unless all have all, and the times by score of `items`.
+
+        Without times, each item's score shares are drawn in their place.
+        """
         from .plotting import overview
 
         return overview(self, items)
@@ -253,7 +256,7 @@ def _positions(index: pd.Index, chosen: Any, noun: str) -> np.ndarray:
     labels = pd.Index(chosen)
     if pd.api.types.is_bool_dtype(labels.dtype):
         if isinstance(chosen, pd.Series) and not chosen.index.equals(index):
-            mask = people.align(chosen.to_frame(), index, f"the mask of {noun}s")
+            mask = people.align(chosen, index, f"the mask of {noun}s")
             labels = pd.Index(mask.iloc[:, 0])
         if len(labels) != len(index):
             raise ValueError(f"The mask has {len(labels):,} entries for {len(index):,} {noun}s.")

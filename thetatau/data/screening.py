@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._messages import listing
-from .cells import NO_SCORE
+from .cells import NO_SCORE, frozen
 from .record import Log, counted
 from .responses import Responses, seconds_from_log
 
@@ -96,8 +96,8 @@ def _set_aside(
             log.describe(item, rapid_threshold=float(thresholds[k]))
     screened = replace(
         cells,
-        score=np.where(flagged & (remove != "time"), NO_SCORE, cells.score),
-        log_time=np.where(flagged & (remove != "score"), np.nan, cells.log_time),
+        score=frozen(np.where(flagged & (remove != "time"), NO_SCORE, cells.score)),
+        log_time=frozen(np.where(flagged & (remove != "score"), np.nan, cells.log_time)),
     )
     return replace(
         data, cells=screened.tidy(), record=replace(data.record, items=log.items)

@@ -1,7 +1,10 @@
 """Turning columns of text into numbers, where that loses nothing and is not a guess."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +12,10 @@ import pyarrow.compute as pc
 BLANKS = ("", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NULL!", "<NA>")
 OTHER_MARK = {".": ",", ",": "."}
 SPACES = " '\xa0\u202f"  # between thousands
+
+# The marks for decimals and for thousands; or none, for a column that needs no respelling.
+type Marks = tuple[str, ...]
+SETTLED: Marks = ()
 
 
 def _number(mark: str) -> str:
@@ -30,7 +37,7 @@ def _cast(column: pa.ChunkedArray) -> pa.ChunkedArray | None:
     for kind in (pa.int64(), pa.float64()):
         try:
             # A failing cast reads on to the end, so a few values are tried first.
-            column.slice(0, 1000).cast(kind)
+            column.slice(0, 20).cast(kind)
             return column.cast(kind)
         except pa.ArrowInvalid:
             continue
@@ -57,7 +64,7 @@ def _respell(column: pa.ChunkedArray, decimal: str, thousands: str) -> pa.Chunke
     return pc.if_else(number, pc.replace_substring(column, decimal, "."), column)
 
 
-def _own_marks(column: pa.ChunkedArray) -> tuple[str, str] | None:
+def _own_marks(column: pa.ChunkedArray) -> Marks | None:
     """The marks for decimals and thousands, if the column's own values leave no doubt."""
     for decimal, other in OTHER_MARK.items():
         if _any(column, _grouped(other, rf"[{decimal}]\d+")):
@@ -79,27 +86,46 @@ def interpret(
     1,234 can be read two ways. With no `decimal` stated, it has a decimal comma only if the
     table shows that: by no decimal point anywhere, and semicolons or a value such as 12,5.
     """
-    columns, marks = {}, {}
-    for name in list(text):
-        column = pc.utf8_trim_whitespace(text.pop(name))
+    names = list(text)
+
+    def first_reading(name: str) -> tuple[pa.ChunkedArray, np.ndarray | None, Marks | None]:
+        column, positions = _distinct(text.pop(name))
+        column = pc.utf8_trim_whitespace(column)
         if name in labels:
-            columns[name] = _label(column)
-            continue
+            return _label(column), positions, SETTLED
         column = _without(column, BLANKS)
         numbers = None if decimal == "," else _cast(column)
-        if numbers is None:
-            marks[name] = (decimal, OTHER_MARK[decimal] + SPACES) if decimal else _own_marks(column)
-        columns[name] = _unless_padded(numbers, column)
+        if numbers is not None:
+            return _unless_padded(numbers, column), positions, SETTLED
+        marks = (decimal, OTHER_MARK[decimal] + SPACES) if decimal else _own_marks(column)
+        return column, positions, marks
 
-    points = any(column.type == pa.float64() for column in columns.values())
-    commas = semicolons or any(found and found[0] == "," for found in marks.values())
-    for name, found in marks.items():
-        if found is None and commas and not points and not _any(columns[name], _number(".")):
-            found = ",", SPACES
-        if found is not None:
-            column = _respell(columns[name], *found)
-            columns[name] = _unless_padded(_cast(column), column)
-    return pd.DataFrame({name: columns.pop(name).to_pandas() for name in list(columns)}, copy=False)
+    def final_reading(name: str) -> Any:
+        column, positions, marks = readings.pop(name)
+        if marks is None and commas and not points and not _any(column, _number(".")):
+            marks = ",", SPACES
+        if marks:
+            column = _respell(column, *marks)
+            column = _unless_padded(_cast(column), column)
+        values = column.to_pandas().array
+        return values if positions is None else values.take(positions)
+
+    # Arrow releases the interpreter lock, so columns are read side by side.
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        readings = dict(zip(names, pool.map(first_reading, names), strict=True))
+    points = any(column.type == pa.float64() for column, _, _ in readings.values())
+    commas = semicolons or any(marks and marks[0] == "," for _, _, marks in readings.values())
+    return pd.DataFrame({name: final_reading(name) for name in names}, copy=False)
+
+
+def _distinct(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, np.ndarray | None]:
+    """The distinct texts and each row's position among them; or all, if they seldom repeat."""
+    head = column.slice(0, 200)
+    if len(head.unique()) >= 0.9 * len(head):
+        return column, None
+    coded = column.dictionary_encode().combine_chunks()
+    narrowest = np.min_scalar_type(-len(coded.dictionary))
+    return pa.chunked_array([coded.dictionary]), coded.indices.to_numpy().astype(narrowest)
 
 
 def _unless_padded(numbers: pa.ChunkedArray | None, text: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -21,6 +21,7 @@ import xarray as xr
 from .cells import FIELDS, Cells
 from .record import Record
 from .responses import Responses
+from .timing import EQUAL_ROW
 
 FORMAT = 1
 
@@ -108,7 +109,8 @@ def decode(dataset: xr.Dataset) -> Responses:
         truth=part("truth"),
         record=Record(
             tuple(record["notes"]),
-            tuple(record["concerns"]),
+            # Older files hold this concern with IDs. The audit now finds it in the cells.
+            tuple(text for text in record["concerns"] if not text.startswith(EQUAL_ROW)),
             tuple(record["steps"]),
             record["items"],
         ),

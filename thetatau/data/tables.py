@@ -138,11 +138,11 @@ def open_table(source: Source, wanted: Recogniser, dialect: Dialect) -> Table:
     path = Path(source).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
-    from . import formats, statistical
+    from . import formats, labelled_files
 
     suffix = path.suffix.lower()
-    if suffix in statistical.READERS:
-        return statistical.StatisticalTable(path, dialect)
+    if suffix in labelled_files.READERS:
+        return labelled_files.StatisticalTable(path, dialect)
     if suffix in (".xlsx", ".xlsm"):
         return formats.ExcelTable(path, wanted, dialect)
     if suffix in (".parquet", ".pq"):

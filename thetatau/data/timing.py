@@ -15,6 +15,8 @@ UNITS = (*SECONDS_PER, "log_s")
 CODES = np.array([10.0**k - less for k in range(3, 13) for less in range(6)])
 LOWEST_CODE = float(CODES.min())
 SAMPLE_CELLS = 200_000
+FEWEST_EQUAL = 3
+EQUAL_ROW = "Every time in the row is equal"
 
 
 @dataclass(frozen=True)
@@ -75,16 +77,19 @@ class Clock:
         ceiling = 600 if self.unit is None else 3600
         believed = self.longest is not None and self.unit is not None
         if not believed and not 0.15 <= median <= ceiling:
+            remedy = f"Pass the right time_unit= ({listing(map(repr, UNITS))})."
+            if median > ceiling and self.unit in (None, "s"):
+                remedy = "If these are milliseconds, pass time_unit='ms'."
             raise ValueError(
                 f"Read with time_unit={self.unit or 's'!r}, the median time is {median:,.6g} "
-                f"seconds. Pass the right time_unit ({listing(map(repr, UNITS))}). If the times "
-                "are true, state both time_unit= and the longest true time as max_time=. If 1.234 "
-                "in the file is above a thousand, pass decimal=','."
+                f"seconds. {remedy} If the times are true, state both time_unit= and the longest "
+                "true time as max_time=. If 1.234 in the file is above a thousand, pass "
+                "decimal=','."
             )
         if self.unit is None and median < 6:
             log.concerns.append(
                 f"The median time is only {median:.2g} seconds. If these are minutes or log "
-                "seconds, pass time_unit."
+                "seconds, pass time_unit='min' or time_unit='log_s'."
             )
 
     def _refuse_codes(self, cells: Cells, places: list[str]) -> None:
@@ -124,30 +129,36 @@ def _find_code(times: np.ndarray, scored: np.ndarray) -> float | None:
     return None
 
 
+def equal_rows(cells: Cells, n_persons: int) -> tuple[np.ndarray, np.ndarray]:
+    """By person: how many times they have, and whether those are several and all equal."""
+    timed = cells.take(cells.has_time)
+    counts = np.bincount(timed.person, minlength=n_persons)
+    starts = (counts.cumsum() - counts)[counts > 0]
+    equal = counts >= FEWEST_EQUAL
+    lowest, highest = (each.reduceat(timed.log_time, starts) for each in (np.minimum, np.maximum))
+    equal[counts > 0] &= lowest == highest
+    return counts, equal
+
+
 def refuse_copied_times(
-    cells: Cells, index: pd.Index, items: list[str], groups: pd.Categorical | None, log: Log
+    cells: Cells, index: pd.Index, items: list[str], groups: pd.Categorical | None
 ) -> None:
     """Refuse times that were copied along a row, or from one item to another."""
-    timed = cells if cells.has_time.all() else cells.take(cells.has_time)
+    timed = cells.take(cells.has_time)
     if not len(timed):
         return
-    counts = np.bincount(timed.person, minlength=len(index))
-    differs = (np.diff(timed.log_time) != 0) & (np.diff(timed.person) == 0)
-    varied = np.bincount(timed.person[1:][differs], minlength=len(index)) > 0
-    able = counts >= 3
-    copied = able & ~varied
+    counts, copied = equal_rows(timed, len(index))
     if copied.any():
+        able = counts >= FEWEST_EQUAL
         codes = np.zeros(len(index), dtype=int) if groups is None else groups.codes
         n_copied, n_able = np.bincount(codes, copied), np.bincount(codes, able)
-        problem = (
-            f"Every time in the row is equal for {counted(copied.sum(), 'person')}: "
-            f"{listing(index[copied].tolist(), 5)}. That is a total or mean time copied to each "
-            "item, not a response time. Blank those times, or leave out times=."
-        )
         whole_group = (n_copied > n_able / 2) & (n_able >= min(5, int(able.sum())))
         if whole_group.any() or (copied & (counts >= 6)).sum() > max(2, 0.05 * able.sum()):
-            raise ValueError(problem)
-        log.concerns.append(problem)
+            raise ValueError(
+                f"{EQUAL_ROW} for {counted(copied.sum(), 'person')}: "
+                f"{listing(index[copied].tolist(), 5)}. That is a total or mean time copied to "
+                "each item, not a response time. Blank those times, or leave out times=."
+            )
     shared = _shared_times(timed.take(timed.person % (len(timed) // SAMPLE_CELLS + 1) == 0))
     if shared:
         pairs = listing([f"{items[a]} and {items[b]}" for a, b in shared], 4)

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from .._messages import listing
+from ..survey.columns import level_name
 from .assembly import Assembly, Columns
+from .assessment import Layout, Study, Treatment
 from .coding import NOT_APPLICABLE, NOT_REACHED, OMITTED, Code, Rule, Scheme, by_number
 from .columns import fold
-from .people import plain
 from .record import counted
 from .responses import Responses
-from .study import Layout, Study, Treatment
 from .tables import Dialect, Source
 from .timing import Clock
 
@@ -133,7 +133,7 @@ def read_timss(
         part.blank_is_omitted = bool(tagged > blank)
 
     keyless: list[str] = []
-    keys = {name.upper(): plain(key) for name, key in (keys or {}).items()}
+    keys = {name.upper(): level_name(key) for name, key in (keys or {}).items()}
     scheme = Scheme(MISSING, TAGS, partial(_unlabelled, keys, keyless))
     used: list[str] = []
     for screen in chosen:

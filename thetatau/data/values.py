@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from .._messages import listing
+from ..survey.columns import level_name
 from .cells import NO_SCORE
 from .columns import fold
 from .limits import MAX_SCORE
-from .people import as_list, plain
+from .people import as_list
 from .record import Log, counted
 from .spelling import BLANKS
 from .tables import Table
 
+MOST_CODES = 15  # in one column
 TRUTH = {"true": 1.0, "false": 0.0}
 BLANK = {fold(text) for text in BLANKS}
 GROUPED_DIGITS = re.compile(r"[+-]?\d[\d.,' \xa0\u202f]*\d")
@@ -85,7 +87,7 @@ class Decoder:
             if value in self.recodes or declared[k]:
                 score = self.recodes.get(value)
                 outcome[k] = NO_SCORE if score is None else score
-                code_map[plain(level)] = "missing" if score is None else int(score)
+                code_map[level_name(level)] = "missing" if score is None else int(score)
                 self.log.count(
                     item, "score_missing_code" if score is None else "recoded", counts[k]
                 )
@@ -97,7 +99,7 @@ class Decoder:
         for value in sorted(found):
             if self._is_score(value, below):
                 outcome[found[value]], below = value, value
-                code_map.update({plain(levels[k]): int(value) for k in found[value]})
+                code_map.update({level_name(levels[k]): int(value) for k in found[value]})
             else:
                 self._refuse("score", value, place, counts[found[value]].sum())
         self.log.describe(item, score_columns=column, codes=code_map)
@@ -128,7 +130,7 @@ class Decoder:
         return numbers
 
     def _refuse(self, kind: str, value: Any, place: str, count: Any) -> None:
-        self.problems.setdefault((kind, plain(value)), []).append((place, int(count)))
+        self.problems.setdefault((kind, level_name(value)), []).append((place, int(count)))
 
     def finish(self) -> None:
         """Raise if anything could not be read."""
@@ -157,6 +159,12 @@ class Decoder:
             raise ValueError(
                 f"{message}Times are plain numbers. If it stands for a missing time, pass "
                 f"missing_times=[{code}]."
+            )
+        if sum(found[0][0] == place for found in self.problems.values()) > MOST_CODES:
+            raise ValueError(
+                f"{message}With {len(others) + 1:,} such values, these are no codes for missing. "
+                f"Scores are whole numbers from 0 to the limit of {MAX_SCORE}. Check that the "
+                "columns of scores and of times are not swapped."
             )
         if count == 1 and others:
             message += "If this is a row of totals or means, delete it. "

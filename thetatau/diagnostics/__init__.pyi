@@ -1,6 +1,6 @@
 from .accuracy_time import dependence as dependence
 from .check import Check as Check
-from .comparison import marginal_loo as marginal_loo
+from .comparison import compare as compare
 from .consequences import impact as impact
 from .differential import covariate_effects as covariate_effects
 from .item_pairs import score_pairs as score_pairs
@@ -8,6 +8,8 @@ from .item_pairs import time_pairs as time_pairs
 from .item_plots import plot_accuracy_by_time as plot_accuracy_by_time
 from .item_plots import plot_forest as plot_forest
 from .item_plots import plot_item_curves as plot_item_curves
+from .loo import ComparisonWarning as ComparisonWarning
+from .loo import marginal_loo as marginal_loo
 from .page import report as report
 from .person_statistics import person_fit as person_fit
 from .population_plots import plot_ability_speed as plot_ability_speed
@@ -15,7 +17,6 @@ from .population_plots import plot_precision as plot_precision
 from .predictive import latent_responses as latent_responses
 from .predictive import posterior_predictive as posterior_predictive
 from .predictive import prior_predictive as prior_predictive
-from .ranking import compare as compare
 from .score_curves import item_fit as item_fit
 from .sensitivity import prior_sensitivity as prior_sensitivity
 from .srmsr import overall_fit as overall_fit

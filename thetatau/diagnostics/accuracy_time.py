@@ -4,7 +4,7 @@ The three statistics are after Bolsinova and Tijmstra (2016).
 """
 
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from .._messages import listing
 from ..models.specification import Specification
 from . import judging, moments
 from .check import Check, deferred_plot
-from .replicates import FEWEST, Options, Sample, Settings, Subject, regress
+from .replicates import FEWEST, LEVEL, Settings, Subject
+from .samples import Sample, regress
 
 _SCORE, _TIME, _REST_SCORE, _REST_TIME = range(4)
 _SMALL_CORRELATION = 0.05
@@ -31,7 +32,13 @@ _AXES = {
 
 
 def dependence(
-    fit: xr.DataTree, *, seed: int | np.random.Generator | None = None, **options: Unpack[Options]
+    fit: xr.DataTree,
+    *,
+    seed: int | np.random.Generator | None = None,
+    replicates: int | None = None,
+    level: float = LEVEL,
+    cores: int | None = None,
+    progress: bool | None = None,
 ) -> Check:
     """Check each item for dependence between its score and its time that the model leaves.
 
@@ -45,6 +52,8 @@ def dependence(
         The item-rest correlation of slow answers less that of fast ones.
 
     Each comes with `_effect` (observed less predicted), `_se`, `_p` (two-sided) and `_flagged`.
+    On an adaptive test, posterior draws of θ and τ stand in for the other items.
+
     All predictive checks take:
 
     replicates
@@ -54,7 +63,7 @@ def dependence(
     cores, progress
         As for `fit`. The same `seed` gives the same result on any number of cores.
     """
-    settings, subject = Settings(seed, **options), Subject(fit)
+    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
     subject.require_times("dependence")
     observed = subject.observed
     paired = (observed.category >= 0) & ~np.isnan(observed.log_time)
@@ -86,10 +95,10 @@ def _most_even_split(subject: Subject, cells: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _statistics(cut: np.ndarray, sample: Sample, weights: np.ndarray) -> dict[str, np.ndarray]:
-    subject, (score, rest_score), (time, rest_time) = sample.subject, sample.score, sample.time
+    subject, score, time = sample.subject, sample.score[0], sample.time[0]
     quarter = 2 * (sample.category >= cut).view(np.uint8) + (time > 0).view(np.uint8)
     sums = moments.cross_products(
-        (score, time, rest_score, rest_time),
+        (score, time, sample.ability, sample.speed),
         subject.person,
         weights,
         4 * subject.item + quarter,

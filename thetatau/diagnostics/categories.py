@@ -24,10 +24,10 @@ def log_probabilities(
     return np.log(np.maximum(-np.diff(passes, prepend=1, append=0, axis=1), 1e-10))
 
 
-def expected_share(
+def expected_points(
     observations: Observations, flat: np.ndarray, item: int, theta: np.ndarray
 ) -> np.ndarray:
-    """The expected score given θ alone, as a share of the item's range."""
+    """The expected score given θ alone, less the item's lowest."""
     steps = observations.score_step[slice(*observations.threshold_start[item : item + 2])]
     log_p = log_probabilities(observations, flat, item, theta, np.full(len(theta), np.nan))
-    return np.exp(log_p[:, 1:]) @ steps.cumsum() / steps.sum()
+    return np.exp(log_p[:, 1:]) @ steps.cumsum()

@@ -144,7 +144,12 @@ def srmsr_histograms(check: Check, *, predicted: Mapping[str, np.ndarray]) -> Fi
 
 @styled()
 def item_curves(
-    check: Check, *, knots: np.ndarray, points: Judged, items: Sequence[Any] | None = None
+    check: Check,
+    *,
+    knots: np.ndarray,
+    points: Judged,
+    along: str,
+    items: Sequence[Any] | None = None,
 ) -> Figure:
     table = check.table
     if items is None:
@@ -178,7 +183,7 @@ def item_curves(
         if place % _PER_ROW == 0:
             axes.set_ylabel("share of full credit")
         if place >= len(shown) - _PER_ROW:
-            axes.set_xlabel("mean score on other items,\nless the average")
+            axes.set_xlabel(along)
     add_legend(figure, top, axes)
     return figure
 

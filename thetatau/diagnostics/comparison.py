@@ -1,134 +1,154 @@
-"""Leave-one-out cross-validation by person, with θ and τ integrated out."""
-
-from __future__ import annotations
+"""`compare`: fits of the same responses side by side, best first."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from scipy import stats
 
+from .._messages import listing
 from ..inference import Fitted
-from ..inference.laplace import PARETO_LIMIT
-from ..inference.runtime import Runtime, running
-from ..likelihood import MarginalLikelihood, Observations
-from . import psis
-from .sampling import person_weights, total_errors
+from ..scoring import statistics
+from .loo import ComparisonWarning, loo_draws, pareto_limit, pointwise_loo
+from .nesting import difference, is_nested, person_order
+from .variances import person_weights, total_errors
 
-if TYPE_CHECKING:
-    from arviz_stats.utils import ELPDData
-
-LEAST_DRAWS = 25
-BLOCK_VALUES = 16_000_000  # log-likelihoods held at once while streaming: 128 MB
-_SMOOTHED_AT_ONCE = 100_000  # small enough to stay in the processor's cache
+_TEST_COLUMNS = ("tested_against", "chi_square", "df", "scale", "p_value")
 
 
-def marginal_loo(
-    fit: xr.DataTree, *, cores: int | None = None, progress: bool | None = None
-) -> ELPDData:
-    """Estimate how well a Bayesian fit predicts a new person, by PSIS-LOO, as ArviZ's ELPDData.
+def compare(
+    fits: Mapping[Any, xr.DataTree], *, cores: int | None = None, progress: bool | None = None
+) -> pd.DataFrame:
+    """Rank fits of the same persons and outcomes, given by name. The best comes first.
 
-    With weights, `elpd_i` is each person's weight times their log predictive density, and `se`
-    follows the sample design. `pareto_k` is NaN for those whose absence would change nothing.
-    A fit too large to have kept its `log_likelihood` has it recomputed, a block at a time.
+        tt.compare({"m1": tt.fit(tt.models.m1(data)), "m2": tt.fit(tt.models.m2(data))})
+
+    Bayesian fits are ranked by `elpd`, from leaving out one person at a time. `elpd_diff` is the
+    shortfall from the best and `dse` its standard error.
+
+    "ml" fits are ranked by `bic`, and each is tested against the largest of the others that is
+    nested in it. With weights, `chi_square` has been divided by the design's `scale`.
     """
-    from arviz_stats.utils import ELPDDataLOO
-
-    fitted = Fitted(fit)
-    description, draws = fitted.description, fitted.draw_count
-    left_out, left_in, k = pointwise_loo(fitted, cores, progress)
-    weights, limit = person_weights(description), pareto_limit(draws)
-    if unreliable := np.count_nonzero(k > limit):
-        warnings.warn(
-            f"Pareto k is above {limit:.2f} for {unreliable} of {len(k):,} persons, whose share "
-            "of the LOO estimate is unreliable. Find them in `.pareto_k`, and look for extreme "
-            "times or weights, or for items and covariate levels that few others share.",
-            stacklevel=2,
-        )
-    coords = {"person": description.coords["person"]}
-    return ELPDDataLOO(
-        elpd=float(weights @ left_out),
-        se=float(total_errors(description, left_out[:, None])[0]),
-        p=float(weights @ (left_in - left_out)),
-        n_samples=draws,
-        n_data_points=len(k),
-        scale="log",
-        warning=bool(unreliable),
-        good_k=limit,
-        elpd_i=xr.DataArray(weights * left_out, coords, "person"),
-        pareto_k=xr.DataArray(k, coords, "person"),
-    )
-
-
-def pareto_limit(draws: int) -> float:
-    return float(min(1 - 1 / np.log10(draws), PARETO_LIMIT))
-
-
-def relative_efficiency(fitted: Fitted) -> float:
-    """The parameters' mean effective sample size per draw."""
-    if not fitted.has("convergence"):
-        return 1.0
-    sizes = fitted.group("convergence").sel(statistic="ess_bulk").values()
-    return float(np.nanmean(np.hstack([ess.values.ravel() for ess in sizes])) / fitted.draw_count)
-
-
-def pointwise_loo(fitted: Fitted, cores: int | None, progress: bool | None) -> np.ndarray:
-    """The rows of `psis.leave_one_out`, unweighted, for all persons."""
-    weights, draws = person_weights(fitted.description), fitted.draw_count
-    if fitted.method == "ml":
+    if not isinstance(fits, Mapping) or len(fits) < 2:
+        raise ValueError("Give two or more fits by name, as in compare({'m1': fit1, 'm2': fit2}).")
+    fitted = {name: Fitted(fit) for name, fit in fits.items()}
+    _require_comparable(fitted)
+    by_likelihood = [name for name, fit in fitted.items() if fit.method == "ml"]
+    if not by_likelihood:
+        table = _by_loo(fitted, cores, progress)
+    elif len(by_likelihood) == len(fitted):
+        table = _by_likelihood(fitted)
+    else:
         raise ValueError(
-            "LOO needs a posterior, and this is a maximum-likelihood fit. Fit with method='nuts' "
-            "or 'laplace', or let thetatau.compare use BIC and likelihood-ratio tests."
+            f"Cannot compare maximum-likelihood fits ({listing(by_likelihood)}) with Bayesian "
+            "ones: BIC needs a maximum, and LOO a posterior. Fit all by the same method."
         )
-    if draws < LEAST_DRAWS:
-        raise ValueError(f"LOO needs {LEAST_DRAWS} draws or more, not {draws}. Raise draws=.")
-    tail = min(psis.tail_length(draws, relative_efficiency(fitted)), draws - 1)
-    result, step = np.empty((3, len(weights))), max(_SMOOTHED_AT_ONCE // draws, 1)
-    with running(cores, progress) as runtime:
-        for persons, block in log_likelihood_blocks(fitted, runtime):
-            cuts = range(step, block.shape[1], step)
-            pieces = zip(np.split(block.T, cuts), np.split(weights[persons], cuts), strict=True)
-            parts = runtime.map(
-                lambda piece: psis.leave_one_out(np.ascontiguousarray(piece[0]), piece[1], tail),
-                list(pieces),
-            )
-            result[:, persons] = np.hstack(list(parts))
-    return result
+    if notes := "; ".join(f"{name}: {note}" for name, note in table["note"].items() if note):
+        warnings.warn(
+            f"The comparison may not be reliable. {notes}.", ComparisonWarning, stacklevel=2
+        )
+    return table
 
 
-def log_likelihood_blocks(fitted: Fitted, runtime: Runtime) -> Iterator[tuple[slice, np.ndarray]]:
-    """Some persons, and their log-likelihoods as draws by persons. The array is used again."""
-    draws, count = fitted.draw_count, fitted.data.n_persons
-    if fitted.has("log_likelihood"):
-        stored = fitted.group("log_likelihood")["responses"].transpose("chain", "draw", "person")
-        yield slice(None), stored.values.reshape(draws, count)
-        return
-    flats, size = fitted.vectors(), min(max(BLOCK_VALUES // draws, 1), count)
-    block = np.empty((draws, size))
-    for first in range(0, count, size):
-        stop = min(first + size, count)
-        some = _of_persons(fitted.description.observations, first, stop)
-        likelihood = MarginalLikelihood.at(fitted.estimate, some, dtype=np.float32, level=1)
-
-        def evaluate(rows: range, of: MarginalLikelihood = likelihood) -> None:
-            for row in rows:
-                found = of.persons(flats[row]).log_likelihood
-                block[row, : len(found)] = found
-
-        list(runtime.batches(f"Likelihood, persons {first + 1:,} to {stop:,}", evaluate, draws, 50))
-        yield slice(first, stop), block[:, : stop - first]
+def _require_comparable(fitted: Mapping[Any, Fitted]) -> None:
+    if edited := [name for name, fit in fitted.items() if fit.edited]:
+        raise ValueError(
+            f"Cannot compare {listing(edited)}: an edited model's likelihood with θ and τ "
+            "integrated out is unknown. Build the model with models.joint, if it can express it."
+        )
+    (first, reference), *others = fitted.items()
+    for name, fit in others:
+        if reason := difference(reference.description, fit.description):
+            raise ValueError(f"Cannot compare {first} with {name}: {reason}.")
 
 
-def _of_persons(observations: Observations, first: int, stop: int) -> Observations:
-    cells = slice(*np.searchsorted(observations.person, [first, stop]))
-    return replace(
-        observations,
-        person=observations.person[cells] - first,
-        item=observations.item[cells],
-        category=observations.category[cells],
-        log_time=observations.log_time[cells],
-        group=observations.group[first:stop],
-        covariates=observations.covariates[first:stop],
-    )
+def _table(rows: dict[Any, dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(list(rows.values()), pd.Index(rows, name="model", tupleize_cols=False))
+
+
+def _note(fit: Fitted, *others: str) -> str:
+    return ", ".join(filter(None, ["did not converge" if fit.problems else "", *others]))
+
+
+def _by_loo(fitted: dict[Any, Fitted], cores: int | None, progress: bool | None) -> pd.DataFrame:
+    common = next(iter(fitted.values())).description
+    weights = person_weights(common)
+    pointwise = {
+        name: pointwise_loo(fit, cores, progress)[:, person_order(common, fit.description)]
+        for name, fit in fitted.items()
+    }
+    ranked = sorted(fitted, key=lambda name: -weights @ pointwise[name][0])
+    rows = {}
+    for name in ranked:
+        left_out, left_in, k = pointwise[name]
+        shortfall = left_out - pointwise[ranked[0]][0]
+        se, dse = total_errors(common, np.column_stack([left_out, shortfall]))
+        limit = pareto_limit(len(loo_draws(fitted[name])))
+        high = np.count_nonzero(k > limit)
+        doubt = f"Pareto k above {limit:.2f} for {high} of {len(k):,} persons" if high else ""
+        rows[name] = {
+            "elpd": weights @ left_out,
+            "se": se,
+            "p": weights @ (left_in - left_out),
+            "elpd_diff": weights @ shortfall,
+            "dse": dse,
+            "max_pareto_k": np.fmax.reduce(k),
+            "note": _note(fitted[name], doubt),
+        }
+    return _table(rows)
+
+
+def _by_likelihood(fitted: dict[Any, Fitted]) -> pd.DataFrame:
+    numbers = {name: statistics(fit.tree) for name, fit in fitted.items()}
+    ranked, rows = sorted(fitted, key=lambda name: numbers[name]["bic"]), {}
+    for name in ranked:
+        fit, own = fitted[name], numbers[name]
+        row: dict[str, Any] = {
+            "log_likelihood": own["log_likelihood"],
+            "free_parameters": int(own["free_parameters"]),
+            "bic": own["bic"],
+            "bic_diff": own["bic"] - numbers[ranked[0]]["bic"],
+            **dict.fromkeys(_TEST_COLUMNS, np.nan),
+            "note": _note(fit),
+        }
+        if nested := [n for n in ranked if is_nested(fitted[n].description, fit.description)]:
+            largest = max(nested, key=lambda other: numbers[other]["free_parameters"])
+            row |= {"tested_against": largest, **_likelihood_ratio(fitted[largest], fit)}
+        rows[name] = row
+    table = _table(rows)
+    return table.drop(columns="scale") if fit.description.weights is None else table
+
+
+def _likelihood_ratio(small: Fitted, large: Fitted) -> dict[str, Any]:
+    """With weights, the scaled test of Rao and Scott (1984) and Satorra and Bentler (2001)."""
+    df = large.description.free_parameters - small.description.free_parameters
+    gain = 2 * (large.tree.attrs["log_likelihood"] - small.tree.attrs["log_likelihood"])
+    if gain < -0.1:
+        return {"df": df, "note": _note(large, "fits worse than a model nested in it")}
+    gain, notes = max(gain, 0.0), []
+    if _free_count(large, "guessing") > _free_count(small, "guessing"):
+        notes.append("no guessing is a boundary, so p is too large")
+    if large.description.weights is None:
+        test = {"chi_square": gain, "p_value": stats.chi2.sf(gain, df)}
+        return {"df": df, **test, "note": _note(large, *notes)}
+
+    design = large.group("design_errors").attrs
+    # A model without free parameters has no design errors.
+    inner = small.group("design_errors").attrs if small.has("design_errors") else None
+    if inner is not None and (inner["source"], inner["df"]) != (design["source"], design["df"]):
+        return {"df": df, "note": _note(large, "no test: the fits have different sample designs")}
+    scale = (design["trace"] - (0.0 if inner is None else inner["trace"])) / df
+    if not scale > 0:
+        return {"df": df, "note": _note(large, "no test: the design's scale is not positive")}
+    # The scale is itself estimated, from few sampling units (Thomas and Rao, 1987).
+    p_value = stats.f.sf(gain / scale / df, df, df * design["df"])
+    test = {"chi_square": gain / scale, "scale": scale, "p_value": p_value}
+    return {"df": df, **test, "note": _note(large, *notes)}
+
+
+def _free_count(fit: Fitted, name: str) -> int:
+    block = fit.description.blocks.get(name)
+    return 0 if block is None else int(block.free.sum())

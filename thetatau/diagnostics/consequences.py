@@ -19,7 +19,7 @@ from .check import Check
 from .influence import Influence, influence
 from .nesting import covariates_contained, difference, person_order
 from .replicates import FEWEST
-from .sampling import person_weights, total_deviations
+from .variances import person_weights, total_deviations
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

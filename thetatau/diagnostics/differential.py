@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,13 @@ import xarray as xr
 from scipy import optimize, sparse
 
 from ..data.covariates import Covariates, covariates_for
-from ..likelihood import Observations, parameter_count, unpack
+from ..likelihood import parameter_count, unpack
 from ..likelihood.layout import RESIDUAL_VARIANCE, starts
 from ..likelihood.marginal import MarginalLikelihood
 from . import judging
 from .check import Check, deferred_plot
-from .replicates import FEWEST, Options, Sample, Settings, Subject, pseudo_inverse
+from .replicates import FEWEST, LEVEL, Settings, Subject, pseudo_inverse
+from .samples import Sample
 
 _ADVICE = {
     "score": (
@@ -35,7 +36,10 @@ def covariate_effects(
     covariates: Any = None,
     *,
     seed: int | np.random.Generator | None = None,
-    **options: Unpack[Options],
+    replicates: int | None = None,
+    level: float = LEVEL,
+    cores: int | None = None,
+    progress: bool | None = None,
 ) -> Check:
     """Check whether each item's score and log time depend on covariates, at equal θ and τ.
 
@@ -43,9 +47,13 @@ def covariate_effects(
     groups, each against the average group. They need not be in the model.
 
     `.table` has a row per item and covariate. `score_effect` is in points, and `time_effect` in log
-    seconds, per SD of a numeric covariate or against a level's reference. Options: `dependence`.
+    seconds, per SD of a numeric covariate or against a level's reference.
+    The options are those of `dependence`.
     """
-    settings, subject = Settings(seed, **options), Subject(fit, within_groups=False)
+    settings, subject = (
+        Settings(seed, replicates, level, cores, progress),
+        Subject(fit, within_groups=False),
+    )
     coded = _coded(subject, covariates)
     centred = coded.values - np.average(coded.values, axis=0, weights=subject.weights)
     spread = np.sqrt(np.average(centred**2, axis=0, weights=subject.weights))
@@ -122,7 +130,7 @@ class _Regression:
         return np.matvec(self.inverse, by_item @ self.z)
 
 
-def _population_given(subject: Subject, z: np.ndarray) -> tuple[Observations, np.ndarray]:
+def _population_given(subject: Subject, z: np.ndarray) -> tuple[MarginalLikelihood, np.ndarray]:
     """θ and τ regressed on z as well, by maximum likelihood with the items held fixed.
 
     The rest of the test measures θ with error. Replicates that lacked a real gap in θ would
@@ -150,4 +158,4 @@ def _population_given(subject: Subject, z: np.ndarray) -> tuple[Observations, np
         bounds, stop = optimize.Bounds(x - 2, x + 2), {"gtol": 1e-4, "maxiter": 200}
         x = optimize.minimize(negated, x, (likelihood,), jac=True, bounds=bounds, options=stop).x
         negated(x, likelihood)
-    return after, flat
+    return likelihood, flat

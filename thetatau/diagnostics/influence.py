@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ..inference import Fitted
-from ..inference.convergence import label
 from ..inference.mode import find_mode
 from ..inference.runtime import Runtime
 from ..inference.sandwich import Linearisation
-from ..models.vector import FreeVector
+from ..models.reporting import entry_labels
 from ..scoring import reliability
-from .sampling import person_weights
+from .variances import person_weights
 
 PARAMETERS = ("residual_variance", "speed_effect", "coefficient")
 _STEP = 0.02  # in SDs: small for the curvature, large for single precision
@@ -32,9 +31,9 @@ def influence(fitted: Fitted, runtime: Runtime) -> Influence:
     """Of σ², ω, Γ, the EAP reliability and the average standard error."""
     description, estimates = fitted.description, fitted.group("estimates")
     weights, names = person_weights(description), [n for n in PARAMETERS if n in estimates]
-    labels = [label(n, estimates[n], at) for n in names for at in np.ndindex(estimates[n].shape)]
+    labels = [label for name in names for label in entry_labels(name, estimates[name])]
     labels += ["eap_reliability", "average_se"]
-    mode = find_mode(FreeVector(description, bayesian=fitted.method != "ml"), runtime)
+    mode = find_mode(description, runtime, bayesian=fitted.method != "ml")
     linear = Linearisation(mode)
     changes = _STEP * np.eye(linear.size + 1, linear.size, -1)
 
@@ -69,7 +68,7 @@ def _direct_influence(mean: np.ndarray, sd: np.ndarray, weights: np.ndarray) -> 
     spread = (mean - np.average(mean, weights=weights)) ** 2
     between, within = (np.average(part, weights=weights) for part in (spread, sd**2))
     on_reliability = (within * spread - between * sd**2) / (between + within) ** 2
-    return np.column_stack([on_reliability, sd]) / len(mean)
+    return np.column_stack([on_reliability, sd]) / weights.sum()
 
 
 def _effective_draws(fitted: Fitted) -> float:

@@ -1,7 +1,7 @@
 """Whether two items' scores, or two items' times, depend on each other beyond θ and τ."""
 
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,8 @@ import xarray as xr
 from . import judging
 from .check import Check, deferred_plot
 from .pair_correlations import Pairs
-from .replicates import FEWEST, Options, Sample, Settings, Subject
+from .replicates import FEWEST, LEVEL, Settings, Subject
+from .samples import Sample
 
 _ADVICE = {
     "score": (
@@ -28,25 +29,39 @@ _ADVICE = {
 
 
 def score_pairs(
-    fit: xr.DataTree, *, seed: int | np.random.Generator | None = None, **options: Unpack[Options]
+    fit: xr.DataTree,
+    *,
+    seed: int | np.random.Generator | None = None,
+    replicates: int | None = None,
+    level: float = LEVEL,
+    cores: int | None = None,
+    progress: bool | None = None,
 ) -> Check:
     """Check each pair of items for a correlation of their scores, given the rest of the test.
 
-    `.table` has a row for each pair that 30 or more persons took. Options: `dependence`.
+    `.table` has a row for each pair that 30 or more persons took.
+    The options are those of `dependence`.
     """
-    return _check(Subject(fit), "score", Settings(seed, **options))
+    return _check(Subject(fit), "score", Settings(seed, replicates, level, cores, progress))
 
 
 def time_pairs(
-    fit: xr.DataTree, *, seed: int | np.random.Generator | None = None, **options: Unpack[Options]
+    fit: xr.DataTree,
+    *,
+    seed: int | np.random.Generator | None = None,
+    replicates: int | None = None,
+    level: float = LEVEL,
+    cores: int | None = None,
+    progress: bool | None = None,
 ) -> Check:
     """Check each pair of items for a correlation of their log times, given the rest of the test.
 
-    `.table` has a row for each pair that 30 or more persons took. Options: `dependence`.
+    `.table` has a row for each pair that 30 or more persons took.
+    The options are those of `dependence`.
     """
     subject = Subject(fit)
     subject.require_times("time_pairs")
-    return _check(subject, "time", Settings(seed, **options))
+    return _check(subject, "time", Settings(seed, replicates, level, cores, progress))
 
 
 def _check(subject: Subject, part: str, settings: Settings) -> Check:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from . import judging, moments
-from .categories import expected_share
-from .replicates import FEWEST, Replicated, Sample, Settings, Subject
+from .categories import expected_points
+from .replicates import FEWEST, Replicated, Settings, Subject
+from .samples import Sample
 
 _REPLICATED_KNOTS, _ABILITY_KNOTS = 6, 13
 _PERSON_DRAWS = 20
@@ -48,10 +49,10 @@ def item_curve(subject: Subject, flat: np.ndarray, item: int, theta: np.ndarray)
     answers = description.coverage.scores[:, item] if varies else np.ones(1)
     groups = np.flatnonzero(answers)
     curves = [
-        expected_share(subject.observations, flat, group * subject.items + item, theta)
+        expected_points(subject.observations, flat, group * subject.items + item, theta)
         for group in groups.tolist()
     ]
-    return np.average(curves, axis=0, weights=answers[groups])
+    return np.average(curves, axis=0, weights=answers[groups]) / _score_range(subject)[item]
 
 
 def _score_range(subject: Subject) -> np.ndarray:
@@ -71,7 +72,7 @@ def replicated_curves(
     subject: Subject, settings: Settings, along: Callable[[Sample, np.ndarray], np.ndarray]
 ) -> Curves:
     """Mean scores along a value by cell, which `along` takes from a data set and its weights."""
-    knots = _knots(subject, along(subject.observed, subject.weights), _REPLICATED_KNOTS, 0.02)
+    knots = _knots(subject, along(subject.reference, subject.weights), _REPLICATED_KNOTS, 0.02)
     top = _score_range(subject)
 
     def sums(sample: Sample, weights: np.ndarray) -> np.ndarray:
@@ -83,18 +84,18 @@ def replicated_curves(
         mass, total = sums(sample, weights)
         return {"curve": total / mass / top}
 
-    persons = sums(subject.observed, (subject.weights > 0) * 1.0)[0]
-    weight = sums(subject.observed, subject.weights)[0]
+    persons = sums(subject.reference, (subject.weights > 0) * 1.0)[0]
+    weight = sums(subject.reference, subject.weights)[0]
     return Curves(knots, subject.replicate(statistic, settings)["curve"], persons, weight)
 
 
 def by_time_residual(subject: Subject, settings: Settings) -> Points:
-    """The residual comes from the data alone, so replicates can be treated in just the same way."""
+    """The replicates' residuals are found in just the same way as the data's."""
     knots, curves, persons, _ = replicated_curves(
         subject, settings, lambda sample, weights: sample.residuals("time", weights)
     )
     found = judging.judge(curves, persons >= FEWEST / 2)
-    residual = subject.observed.residuals("time", subject.weights)
+    residual = subject.reference.residuals("time", subject.weights)
     sd = pd.Series(residual).groupby(subject.item).std().reindex(range(subject.items)).to_numpy()
     with np.errstate(invalid="ignore"):
         return Points(knots / sd[:, None], found.observed, found.expected, found.se, persons)

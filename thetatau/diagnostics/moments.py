@@ -121,3 +121,16 @@ def knot_sums(
             sums[1, j, below] += (weight - upper) * values[cell]
             sums[1, j, below + 1] += upper * values[cell]
     return sums
+
+
+@_compiled
+def interpolate(table: np.ndarray, nodes: np.ndarray, row: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Each cell's row of the table at its x, linearly between evenly spaced nodes."""
+    result, last = np.empty(len(row)), len(nodes) - 1
+    scale = last / (nodes[last] - nodes[0])
+    for cell in range(len(row)):
+        position = min(max((x[cell] - nodes[0]) * scale, 0.0), last)
+        below = min(int(position), last - 1)
+        low, high = table[row[cell], below], table[row[cell], below + 1]
+        result[cell] = low + (position - below) * (high - low)
+    return result

@@ -7,7 +7,7 @@ from .._messages import listing
 from ..likelihood.layout import ITEM_FIELDS
 from ..models import Description
 from ..models.reporting import neutral_value
-from .sampling import person_weights
+from .variances import person_weights
 
 
 def _labels(description: Description) -> pd.Index:

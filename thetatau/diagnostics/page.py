@@ -4,13 +4,14 @@ import base64
 import io
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -27,29 +28,20 @@ from .check import Check
 from .differential import covariate_effects
 from .item_pairs import score_pairs, time_pairs
 from .item_plots import plot_accuracy_by_time, plot_forest, plot_item_curves
+from .page_tables import Table, as_table, as_texts
 from .person_statistics import person_fit
 from .population_plots import plot_ability_speed, plot_precision
 from .score_curves import item_fit
 from .srmsr import overall_fit
 from .time_shape import time_residuals
 
-MOST_ROWS, MOST_FLAGS = 2000, 25
+MOST_FLAGS = 25
 _DPI = 110
 _METHODS = {
     "nuts": "NUTS",
     "laplace": "the Laplace approximation with importance sampling",
     "ml": "maximum likelihood",
 }
-
-
-@dataclass(frozen=True)
-class Table:
-    """Cells as plain text, which the template escapes."""
-
-    caption: str
-    header: list[str]
-    numeric: list[bool]
-    rows: list[list[str]]
 
 
 @dataclass(frozen=True)
@@ -88,7 +80,7 @@ def report(
     """Write one HTML page, which needs no network, and return its path.
 
     It has the data audit, the model and its priors, convergence, the population, the items, and
-    unless `checks` is False, every check that applies. The check of person fit lists IDs.
+    unless `checks` is False, every check that applies. Persons are named by row, not by ID.
     """
     fitted = Fitted(fit)
     if Path(path).suffix.lower() not in (".html", ".htm"):
@@ -164,7 +156,7 @@ def _plan(fitted: Fitted, checks: bool, seed: int | None) -> list[tuple[str, str
                 (True, "Pairs of scores", score_pairs),
                 (speed, "Pairs of times", time_pairs),
                 (background, "Covariates and groups", covariate_effects),
-                (True, "Person fit", person_fit),
+                (True, "Person fit", _person_fit_by_row),
             ]
         ]
     return [(section, title, build) for applies, section, title, build in plan if applies]
@@ -175,7 +167,7 @@ def _audit(fitted: Fitted, part: Part) -> None:
     part.preformatted, part.flagged = audit.overview, bool(audit.concerns)
     part.verdict = "\n".join(audit.concerns)
     informative = (audit.table.notna() & ~audit.table.isin([0, ""])).any()
-    part.tables.append(_table("What was read, by item", audit.table.loc[:, informative]))
+    part.tables.append(as_table("What was read, by item", audit.table.loc[:, informative]))
     part.pictures.append(_picture(fitted.data.plot(), "The booklet pattern, and times by score"))
 
 
@@ -210,13 +202,13 @@ def _convergence(fitted: Fitted, part: Part) -> None:
     if "quadrature_error" in attrs:
         limit = f"at most {convergence.QUADRATURE_LIMIT}"
         rows["quadrature error, in standard errors"] = (f"{attrs['quadrature_error']:.3f}", limit)
-    part.tables.append(_table("", pd.DataFrame(rows, ["found", "wanted"]).T))
+    part.tables.append(as_table("", pd.DataFrame(rows, ["found", "wanted"]).T))
 
 
 def _population(fitted: Fitted, part: Part) -> None:
     if fitted.has("scores"):
         numbers = statistics(fitted.tree).dropna().to_frame().T
-        part.tables.append(_table("", numbers, index=False))
+        part.tables.append(as_table("", numbers, index=False))
     table, estimates = summary(fitted.tree), fitted.group("estimates")
     names = table.index.str.partition("[").get_level_values(0)
     hyper = [] if fitted.edited else [n for n, b in fitted.original.blocks.items() if b.is_hyper]
@@ -225,7 +217,7 @@ def _population(fitted: Fitted, part: Part) -> None:
         columns=["ess_bulk", "ess_tail"], errors="ignore"
     )
     if len(table):
-        part.tables.append(_table("Population parameters, with 95% intervals", table))
+        part.tables.append(as_table("Population parameters, with 95% intervals", table))
     if fitted.has("design_errors"):
         source = fitted.tree["design_errors"].attrs["source"]
         part.notes.append(f"Standard errors and intervals are design-based, from {source}.")
@@ -240,83 +232,39 @@ def _items(fitted: Fitted, part: Part) -> None:
     table = item_table(fitted.tree)
     cells = {}
     for name in table.columns[::2]:
-        values, errors = (_texts(table[key]) for key in (name, f"{name}_se"))
+        values, errors = (as_texts(table[key]) for key in (name, f"{name}_se"))
         cells[name] = values.where(errors == "", values + " (" + errors + ")")
     caption = "Estimates (standard errors). A value without an error is fixed"
-    part.tables.append(_table(caption, pd.DataFrame(cells), numeric=True))
+    part.tables.append(as_table(caption, pd.DataFrame(cells), numeric=True))
     if "discrimination" in table and (negative := table["discrimination"] < 0).any():
         names = ", ".join(map(str, table.index[negative].get_level_values("item").unique()))
         part.flagged, part.verdict = True, f"Negative discrimination, so check the key: {names}."
+
+
+def _person_fit_by_row(fit: xr.DataTree, seed: int | None) -> Check:
+    """Without the IDs, since a report gets passed around."""
+    check = person_fit(fit, seed=seed)
+    table = check.table.reset_index(drop=True).rename_axis("row")
+    note = "Persons are named by row, counted from 0. person_fit(fit).table has their IDs."
+    return replace(check, table=table, notes=(*check.notes, note))
 
 
 def _check(check: Check, part: Part) -> None:
     part.verdict, part.flagged = check.verdict, bool(len(check.flagged))
     part.paragraphs, part.notes = check.advice.splitlines(), list(check.notes)
     if check.overall is not None:
-        part.tables.append(_table("The whole test", check.overall))
+        part.tables.append(as_table("The whole test", check.overall))
     if len(check.table) <= MOST_FLAGS:
-        part.tables.append(_table("", check.table))
+        part.tables.append(as_table("", check.table))
     elif part.flagged:
         flagged = check.flagged.drop(columns="flagged")
-        part.tables.append(_table("Flagged", flagged, MOST_FLAGS))
+        part.tables.append(as_table("Flagged", flagged, MOST_FLAGS))
     if check.plotter is not None and len(check.table):
         part.pictures.append(_picture(check.plot()))
 
 
-def _texts(values: pd.Series) -> pd.Series:
-    """A column as it is shown."""
-    if values.dtype == bool:
-        return values.map({True: "yes", False: ""})
-    if not pd.api.types.is_numeric_dtype(values):
-        return values.astype(object).where(values.notna(), "").map(str)
-    sizes = values.abs().dropna()
-    style = "{:z,.3f}"
-    if (sizes % 1 == 0).all() and (sizes > 1).any():
-        style = "{:,.0f}"
-    elif sizes.median() >= 10:
-        style = "{:,.1f}"
-    is_p = values.name == "p" or str(values.name).endswith("_p")
-    if not is_p and 0 < sizes.median() < 0.005:
-        style = "{:#.3g}"
-
-    def text(value: float) -> str:
-        if pd.isna(value):
-            return ""
-        if is_p and value < 0.001:
-            return "< 0.001"
-        # Coefficients are per unit of their covariates, so one column can hold any size.
-        tiny = 0 < abs(value) < 0.01 and values.name in ("estimate", "se", "lower", "upper")
-        return ("{:#.2g}" if tiny else style).format(value).replace("-", "−")
-
-    return values.astype(object).map(text)
-
-
-def _table(
-    caption: str,
-    frame: pd.DataFrame,
-    most: int = MOST_ROWS,
-    *,
-    index: bool = True,
-    numeric: bool = False,
-) -> Table:
-    if len(frame) > most:
-        caption += f" (the first {most:,} of {len(frame):,} rows)"
-    frame, header, right, columns = frame.head(most), [], [], []
-    for level, name in enumerate(frame.index.names if index else []):
-        header.append(str(name or ""))
-        right.append(False)
-        columns.append([str(label) for label in frame.index.get_level_values(level)])
-    for name, values in frame.items():
-        columns.append(list(_texts(values)))
-        header.append(str(name).replace("_", " "))
-        right.append(numeric or values.dtype.kind in "iuf")
-    return Table(caption, header, right, [list(row) for row in zip(*columns, strict=True)])
-
-
 @styled()
 def _picture(figure: Figure, description: str = "") -> Picture:
-    import matplotlib.pyplot as plt
-
     plt.close(figure)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=_DPI)

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
+from .._messages import require_level
 from ..likelihood import Observations, unpack
 from ..likelihood.layout import CROSS_LOADING, SPEED_LOADING, TIME_SD, starts
 from ..simulation.generator import expected_log_time, population_at
@@ -30,8 +31,7 @@ def person_fit(fit: xr.DataTree, *, level: float = 0.01, seed: object = None) ->
     `level` is each person's chance of a flag under the model. Nothing here is random: `seed` is
     taken only so that all checks can be called alike.
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, not {level!r}.")
+    require_level(level)
     subject = Subject(fit)
     observations, flat = subject.observations, subject.fitted.estimate
     timed = subject.description.specification.times

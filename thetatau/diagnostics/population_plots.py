@@ -13,9 +13,9 @@ from .._messages import shortened
 from .._style import BLUE, VERMILION, styled
 from ..inference import Fitted
 from ..likelihood import MarginalLikelihood, Persons
-from ..scoring import plausible_values, reliability, scores
+from ..scoring import plausible_values, reliability, scores, statistics
 from .figures import add_legend, draw_intervals, new_figure
-from .sampling import person_weights
+from .variances import person_weights
 
 _MOST_DOTS = 4000
 _BINS = 16
@@ -63,7 +63,7 @@ def plot_ability_speed(
     return figure
 
 
-def with_and_without_times(fitted: Fitted) -> dict[str, Persons]:
+def _with_and_without_times(fitted: Fitted) -> dict[str, Persons]:
     """The persons' posteriors at the point estimates, and the same with their times hidden."""
     observations, likelihood = fitted.description.observations, fitted.likelihood
     own = likelihood.persons(fitted.estimate)
@@ -78,7 +78,8 @@ def with_and_without_times(fitted: Fitted) -> dict[str, Persons]:
 def plot_precision(fit: xr.DataTree) -> Figure:
     """Draw the standard error of θ along the scale, with the persons' times and without them.
 
-    Both use this fit's point estimates, so they differ by the times alone.
+    Both use this fit's point estimates, so they differ by the times alone. A Bayesian fit's
+    `statistics` also count the parameters' uncertainty, and the legend gives those too.
     """
     fitted = Fitted(fit)
     weights = person_weights(fitted.description)
@@ -86,7 +87,7 @@ def plot_precision(fit: xr.DataTree) -> Figure:
     axes = figure.subplots()
     styles = [(VERMILION, "s--"), (BLUE, "o-")]
     for (name, found), (colour, line) in zip(
-        with_and_without_times(fitted).items(), styles, strict=False
+        _with_and_without_times(fitted).items(), styles, strict=False
     ):
         mean, sd = found.theta_mean, np.sqrt(found.theta_variance)
         _cloud(axes, mean, sd, colour, faint=0.4)
@@ -102,7 +103,13 @@ def plot_precision(fit: xr.DataTree) -> Figure:
         x, y = x[filled] / mass[filled], y[filled] / mass[filled]
         axes.plot(x, y, line, color=colour, markersize=3.5, label=label, zorder=3)
     axes.set(xlabel="EAP score of θ", ylabel="standard error (posterior SD)", ylim=(0, None))
-    figure.legend(loc="outside lower center")
+    note = None
+    if fitted.method != "ml":
+        note = (
+            "At the point estimates. With the parameters' uncertainty, as in statistics(fit): "
+            "reliability {eap_reliability:.3f}, average SE {average_se:.3f}"
+        ).format_map(statistics(fit))
+    figure.legend(loc="outside lower center", title=note, title_fontsize=8)
     return figure
 
 

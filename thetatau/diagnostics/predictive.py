@@ -10,10 +10,10 @@ import xarray as xr
 
 from .._messages import require_count
 from ..inference import Fitted
-from ..inference.fitted import describing_groups
 from ..inference.persons import MOST_BYTES, require_finite
 from ..inference.runtime import running
 from ..models import Description
+from ..models.fitted import describing_groups
 from ..models.reporting import to_vectors
 from ..simulation.generator import draw_latent_responses, draw_population, draw_responses
 
@@ -36,7 +36,8 @@ def posterior_predictive(
 ) -> xr.DataTree:
     """Return the fit with a `posterior_predictive` group: `score` and `log_time` by observed cell.
 
-    The same persons answer again or, with `new_persons`, others from the same population.
+    The same persons answer again or, with `new_persons`, others from the same population, who
+    get the same items: that does not reproduce an adaptive test.
     `draws` is 200 by default, fewer where they would pass 200 MB, and is rounded up to a whole
     number per chain. More than 1 GB is refused. `fit` itself is not changed.
     """

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,53 +14,17 @@ from .._messages import listing, require_count
 from ..inference import Fitted
 from ..inference.runtime import running
 from ..inference.sandwich import sampling_units
-from ..likelihood import Observations
-from ..simulation.generator import draw_population, draw_responses, population_at
+from ..likelihood import MarginalLikelihood
+from ..simulation.generator import draw_population, draw_responses
 from . import moments
+from .routing import Posterior, Traits, routed_items
+from .samples import Sample, SampleGivenTraits
+from .variances import person_weights
 
 FEWEST = 10  # persons, below which a statistic is too erratic to judge
+LEVEL = 0.05
 _JACKKNIFE_GROUPS = 100
 _BATCH = 10
-_ROUTED_GAP, _ROUTED_Z = 0.15, 5  # in SDs of θ, and in standard errors
-
-
-class Options(TypedDict, total=False):
-    """What every predictive check takes. See `dependence`."""
-
-    replicates: int | None
-    level: float
-    cores: int | None
-    progress: bool | None
-
-
-class Sample:
-    """One data set, observed or replicated, with the columns that statistics are made of."""
-
-    def __init__(self, subject: "Subject", category: np.ndarray, log_time: np.ndarray) -> None:
-        self.subject, self.category, self.log_time = subject, category, log_time
-
-    @cached_property
-    def points(self) -> np.ndarray:
-        """The score as the user coded it, less the item's lowest."""
-        return self.subject.points[self.subject.first_category + self.category]
-
-    @cached_property
-    def score(self) -> tuple[np.ndarray, np.ndarray]:
-        """Centred, and the person's mean on the other items."""
-        return self.subject.centre(self.points)
-
-    @cached_property
-    def time(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.subject.centre(self.log_time)
-
-    def residuals(self, part: str, weights: np.ndarray) -> np.ndarray:
-        """Each "score" or "time" less its item's regression on the rest score and rest time."""
-        subject, values = self.subject, getattr(self, part)[0]
-        columns = (values, values, self.score[1], self.time[1])
-        sums = moments.cross_products(columns, subject.person, weights, subject.item, subject.items)
-        given = sums[:, [0, 3, 4]]
-        slopes = regress(given[:, :, [0, 3, 4]], given[:, :, 1:2])[..., 0]
-        return moments.subtract_fit(values, *columns[2:], subject.item, slopes)
 
 
 # From a data set and the persons' weights to arrays of fixed shapes, by name.
@@ -72,13 +36,14 @@ class Replicated(NamedTuple):
     replicates: np.ndarray  # along the first axis
     design_se: np.ndarray | None  # of the observed value, where the sample is clustered
     design_df: int
+    draws: np.ndarray | None = None  # on an adaptive test, what `observed` is the mean of
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
     seed: int | np.random.Generator | None = None
     replicates: int | None = None
-    level: float = 0.05
+    level: float = LEVEL
     cores: int | None = None
     progress: bool | None = None
 
@@ -110,8 +75,7 @@ class Subject:
         self.person = observations.person.astype(np.uint32)
         self.item = description.data.cells.item.astype(np.uint32)
         self._centred_by = observations.item.astype(np.uint32) if within_groups else self.item
-        weights = description.weights
-        self.weights = np.ones(description.data.n_persons) if weights is None else np.array(weights)
+        self.weights = np.array(person_weights(description))
 
         # Every item's scores in one list, each after a NaN for the rank -1.
         start = observations.threshold_start
@@ -145,11 +109,12 @@ class Subject:
     @property
     def notes(self) -> list[str]:
         notes = self.fit_notes
-        if len(routed := self._routed_items()):
+        if self.adaptive:
             notes.append(
-                f"Caution: who took {listing(routed, 4)} depends on ability, as in an adaptive "
-                "test. The replicates cannot follow that, so flags may be false, above all those "
-                "of item_fit, score_pairs and overall_fit."
+                f"Who took {listing(self._routed, 4)} depends on ability, as in an adaptive test. "
+                "So the same persons answer again in the replicates, and posterior draws of θ and "
+                "τ stand in for the rest of the test. That makes p-values somewhat too large, and "
+                "effects too small to be set against the usual cut-offs."
             )
         if self._design is not None:
             notes.append("The p-values allow for the sample's clusters.")
@@ -160,18 +125,27 @@ class Subject:
             )
         return notes
 
-    def _routed_items(self) -> pd.Index:
-        """The items whose takers are abler, or less able, than their groups and covariates say."""
-        expected, _ = population_at(self.observations, self.fitted.estimate, np.zeros(2))
-        gap = self.fitted.group("scores")["theta"].values - expected
-        gap -= np.average(gap, weights=self.weights)
-        spread = np.sqrt(np.average(gap**2, weights=self.weights))
-        total, mass, squares = (
-            np.bincount(self.item, values[self.person], self.items)
-            for values in (self.weights * gap, self.weights, self.weights**2)
-        )
-        limit = spread * np.maximum(_ROUTED_GAP * mass, _ROUTED_Z * np.sqrt(squares))
-        return self.names[np.abs(total) > limit]
+    @cached_property
+    def _routed(self) -> pd.Index:
+        return self.names[routed_items(self.fitted)]
+
+    @property
+    def adaptive(self) -> bool:
+        return len(self._routed) > 0
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        return Posterior(self.fitted.likelihood, self.fitted.estimate)
+
+    def _observed_given(self, traits: Traits) -> Sample:
+        return SampleGivenTraits(self, self.observed.category, self.observed.log_time, traits)
+
+    @cached_property
+    def reference(self) -> Sample:
+        """The data in the replicates' terms, whatever a check's seed."""
+        if not self.adaptive:
+            return self.observed
+        return self._observed_given(self._posterior.draw(np.random.default_rng(0)))
 
     @cached_property
     def _design(self) -> tuple[Callable[[int], np.ndarray], int, int] | None:
@@ -200,63 +174,80 @@ class Subject:
         settings: Settings,
         *,
         at_estimate: bool = False,
-        population: tuple[Observations, np.ndarray] | None = None,
+        population: tuple[MarginalLikelihood, np.ndarray] | None = None,
     ) -> dict[str, Replicated]:
-        """The statistic of the data, and of new persons' answers on the same pattern of cells.
+        """The statistic of the data, and of replicated answers on the same pattern of cells.
 
-        Each replicate has a draw of the parameters of its own, unless `at_estimate`. The persons
-        come from `population`, if one is given, in place of the fit's.
+        Each replicate has new persons, and a draw of the parameters of its own unless
+        `at_estimate`. On an adaptive test it has a draw of the same persons at the estimates, and
+        the data's statistic is averaged over those draws. `population` replaces the fit's.
         """
-        observations, rng = self.observations, np.random.default_rng(settings.seed)
+        rng, estimate = np.random.default_rng(settings.seed), self.fitted.estimate
 
-        def reduce(sample: Sample, weights: np.ndarray) -> dict[str, np.ndarray]:
+        def reduce(sample: Sample, weights: np.ndarray = self.weights) -> dict[str, np.ndarray]:
             with np.errstate(divide="ignore", invalid="ignore"):
                 found = statistic(sample, weights)
             return {name: np.where(np.isfinite(x), x, np.nan) for name, x in found.items()}
 
-        observed = reduce(self.observed, self.weights)
-        count = settings.count(len(self.item) + 5 * sum(x.size for x in observed.values()))
-        if at_estimate:
-            flats = np.broadcast_to(self.fitted.estimate, (count, len(self.fitted.estimate)))
+        reference = reduce(self.reference)
+        count = settings.count(len(self.item) + 5 * sum(x.size for x in reference.values()))
+        if at_estimate or self.adaptive:
+            flats = np.broadcast_to(estimate, (count, len(estimate)))
         else:
             flats = self.fitted.vectors(np.resize(rng.permutation(self.fitted.draw_count), count))
-        stored = {name: np.empty((count, *x.shape), np.float32) for name, x in observed.items()}
+        if self.adaptive:
+            posterior = Posterior(*population) if population else self._posterior
+
+        def new_persons(flat: np.ndarray, rng: np.random.Generator) -> list[Sample]:
+            persons = population[0].observations if population else self.observations
+            traits = draw_population(persons, population[1] if population else flat, rng)
+            return [Sample(self, *draw_responses(self.observations, flat, *traits, rng))]
+
+        def same_persons(flat: np.ndarray, rng: np.random.Generator) -> list[Sample]:
+            traits = posterior.draw(rng)
+            drawn = draw_responses(self.observations, flat, traits.theta, traits.tau, rng)
+            return [SampleGivenTraits(self, *drawn, traits), self._observed_given(traits)]
+
+        # By name: the replicates' values and, on an adaptive test, the data's at the same draws.
+        shape, draw = (1 + self.adaptive, count), same_persons if self.adaptive else new_persons
+        stored = {name: np.empty(shape + x.shape, np.float32) for name, x in reference.items()}
         seed = int(rng.integers(2**63))
 
         def some(indices: range) -> None:
             own = np.random.default_rng([seed, indices[0]])
             for index in indices:
-                persons, flat = population or (observations, flats[index])
-                traits = draw_population(persons, flat, own)
-                drawn = draw_responses(observations, flats[index], *traits, own)
-                for name, values in reduce(Sample(self, *drawn), self.weights).items():
-                    stored[name][index] = values
+                for side, sample in enumerate(draw(flats[index], own)):
+                    for name, values in reduce(sample).items():
+                        stored[name][side, index] = values
 
-        variance, df = {name: np.zeros(x.shape) for name, x in observed.items()}, 0
+        variance, df = {name: np.zeros(x.shape) for name, x in reference.items()}, 0
         with running(settings.cores, settings.progress) as runtime:
             list(runtime.batches("Replicating", some, count, _BATCH))
             if self._design is not None:
                 factor, pieces, df = self._design
                 for changed in runtime.batches(
                     "Sample design",
-                    lambda one: reduce(self.observed, self.weights * factor(one[0])),
+                    lambda one: reduce(self.reference, self.weights * factor(one[0])),
                     pieces,
                     1,
                 ):
                     for name, values in changed.items():
-                        variance[name] += np.nan_to_num(values - observed[name]) ** 2
-        return {
-            name: Replicated(values, stored[name], np.sqrt(variance[name]) if df else None, df)
-            for name, values in observed.items()
-        }
+                        variance[name] += np.nan_to_num(values - reference[name]) ** 2
+        found = {}
+        for name, values in stored.items():
+            se = np.sqrt(variance[name]) if df else None
+            if self.adaptive:
+                found[name] = Replicated(mean_of_known(values[1]), values[0], se, df, values[1])
+            else:
+                found[name] = Replicated(reference[name], values[0], se, df)
+        return found
 
 
-def regress(products: np.ndarray, with_outcomes: np.ndarray) -> np.ndarray:
-    """Slopes from cross-products. A tiny ridge drops predictors of 0, such as absent times."""
-    ridge = 1e-12 * np.trace(products, axis1=1, axis2=2) + 1e-100
-    return np.linalg.solve(
-        products + ridge[:, None, None] * np.eye(products.shape[1]), with_outcomes
-    )
+def mean_of_known(draws: np.ndarray) -> np.ndarray:
+    """Along the first axis, as `np.nanmean` but without its warning where all are NaN."""
+    known = ~np.isnan(draws)
+    with np.errstate(invalid="ignore"):
+        return np.sum(draws, axis=0, where=known, dtype=float) / known.sum(axis=0)
 
 
 def pseudo_inverse(matrices: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Whether each item's mean score rises with the rest of the test as the model says."""
 
 from functools import partial
-from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,26 +11,42 @@ from .._messages import listing
 from . import judging
 from .check import Check, deferred_plot
 from .item_points import replicated_curves
-from .replicates import FEWEST, Options, Settings, Subject, pseudo_inverse
+from .replicates import (
+    FEWEST,
+    LEVEL,
+    Replicated,
+    Settings,
+    Subject,
+    mean_of_known,
+    pseudo_inverse,
+)
 
 _SMALL_RMSD = 0.05
+_LEAST_LEFT = 0.3  # of a variance: the draws measure a smaller share too roughly to divide by
+_REST_SCORE = "mean score on other items,\nless the average"
 
 
 def item_fit(
-    fit: xr.DataTree, *, seed: int | np.random.Generator | None = None, **options: Unpack[Options]
+    fit: xr.DataTree,
+    *,
+    seed: int | np.random.Generator | None = None,
+    replicates: int | None = None,
+    level: float = LEVEL,
+    cores: int | None = None,
+    progress: bool | None = None,
 ) -> Check:
     """Compare each item's mean score with its prediction, at six levels of the rest score.
 
     `rmsd` is the root mean square gap as a share of the item's range of scores, and
-    `rmsd_expected` its typical size in the replicates. Options: `dependence`.
+    `rmsd_expected` its typical size in the replicates. On an adaptive test the levels are of θ.
+    The options are those of `dependence`.
     """
-    settings, subject = Settings(seed, **options), Subject(fit)
+    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
     knots, found, persons, weight = replicated_curves(
-        subject, settings, lambda sample, _: sample.score[1]
+        subject, settings, lambda sample, _: sample.ability
     )
-    # The arcsine steadies the variance of a share, and with it the tails of the distance below.
-    points = judging.judge(found, persons >= FEWEST, lambda x: np.arcsin(np.sqrt(x.clip(0, 1))))
-    z, null_z = _distance(points)
+    points = judging.judge(found, persons >= FEWEST, _steadied)
+    z, null_z = _distance(points, _gaps(points, found))
     share = np.where(np.isnan(points.z), np.nan, weight)
 
     def root_mean_square(values: np.ndarray) -> np.ndarray:
@@ -57,19 +72,51 @@ def item_fit(
         advice=_advice(table[table["flagged"]]),
         notes=(*judging.reading_notes(table, "items", settings.level)[1:], *subject.notes),
         plotter=partial(
-            deferred_plot, "item_curves", knots=knots, points=points._replace(null_z=np.zeros(0))
+            deferred_plot,
+            "item_curves",
+            knots=knots,
+            points=points._replace(null_z=np.zeros(0)),
+            along="ability θ" if subject.adaptive else _REST_SCORE,
         ),
     )
 
 
-def _distance(points: judging.Judged) -> tuple[np.ndarray, np.ndarray]:
+def _steadied(share: np.ndarray) -> np.ndarray:
+    """The arcsine steadies the variance of a share, and with it the tails of the distance."""
+    return np.arcsin(np.sqrt(share.clip(0, 1)))
+
+
+def _gaps(points: judging.Judged, found: Replicated) -> np.ndarray:
+    """Items by knots: gaps that vary, under the model, no more than the replicates' z do.
+
+    A mean over draws of θ varies less than a replicate, by the variance between those draws. In a
+    curve's bends that is half of it or more, so each direction is stretched to make up for it.
+    """
+    gaps = np.nan_to_num(points.z)
+    if found.draws is None:
+        return gaps
+    with np.errstate(divide="ignore", invalid="ignore"):
+        replicates = _steadied(found.replicates)
+        spread = np.sqrt(mean_of_known((replicates - mean_of_known(replicates)) ** 2))
+        moved = (_steadied(found.draws) - _steadied(points.observed)) / spread
+    moved, null = (np.nan_to_num(x).astype(float).swapaxes(0, 1) for x in (moved, points.null_z))
+    sizes, axes = np.linalg.eigh(null.mT @ null)
+    root = np.sqrt(np.maximum(sizes, 1e-6))[:, None]
+    white = moved @ (axes / root)
+    between, turned = np.linalg.eigh(white.mT @ white)
+    stretched = np.vecmat(gaps, axes / root @ turned) / np.sqrt(
+        np.maximum(1 - between, _LEAST_LEFT)
+    )
+    return np.matvec(axes * root @ turned, stretched)
+
+
+def _distance(points: judging.Judged, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The Mahalanobis distance of each item's gaps as a normal deviate: observed, and replicated.
 
     It discounts the shifts that the uncertainty of the item's own parameters allows.
     """
     null = points.null_z.astype(float).transpose(1, 0, 2)
-    count, gaps = null.shape[1], np.nan_to_num(points.z)
-    products = null.mT @ null
+    count, products = null.shape[1], null.mT @ null
     inverse = pseudo_inverse(products)
     rank = np.trace(inverse @ products, axis1=1, axis2=2).round()
     rank[rank == 0] = np.nan

@@ -8,15 +8,17 @@ import xarray as xr
 
 from ..inference import Fitted
 from ..inference.runtime import running
-from .comparison import log_likelihood_blocks
-from .sampling import person_weights
+from .loo import log_likelihood_blocks
+from .variances import person_weights
 
 
 def prior_sensitivity(
     fit: xr.DataTree, *, cores: int | None = None, progress: bool | None = None
 ) -> pd.DataFrame:
-    """How far each free parameter's posterior moves when the prior, or the likelihood, is raised
-    to a power near 1 (Kallioinen et al., 2024): the table of `arviz.psense_summary`.
+    """Return the table of `arviz.psense_summary` (Kallioinen et al., 2024) for a Bayesian fit.
+
+    It says how far each free parameter's posterior moves when the prior, or the likelihood, is
+    raised to a power near 1.
     """
     from arviz_stats import psense_summary
 
@@ -25,7 +27,7 @@ def prior_sensitivity(
     if fitted.method == "ml":
         raise ValueError("A maximum-likelihood fit has no priors. Fit with method='nuts'.")
     with running(cores, progress) as runtime:
-        for persons, block in log_likelihood_blocks(fitted, runtime):
+        for persons, block in log_likelihood_blocks(fitted, np.arange(len(total)), runtime):
             total += block @ weights[persons]
     # A prior's own parameters would always seem sensitive to it.
     own = [name for name, block in fitted.description.blocks.items() if block.is_hyper]

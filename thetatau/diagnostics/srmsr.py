@@ -1,7 +1,6 @@
 """How far the items' correlations lie from those that the model implies."""
 
 from functools import partial
-from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,14 @@ import xarray as xr
 from . import judging
 from .check import Check, deferred_plot
 from .pair_correlations import Pairs
-from .replicates import Options, Sample, Settings, Subject
+from .replicates import LEVEL, Settings, Subject
+from .samples import Sample
 
 _CLOSE_FIT = 0.05  # Maydeu-Olivares (2013)
+_OF_RESIDUALS = (
+    "Routing changes the items' own correlations by a rule that the model does not know, so these "
+    "SRMSRs are of the correlations left given θ and τ."
+)
 _WHERE = {
     "score": "score_pairs(fit) and item_fit(fit)",
     "time": "time_pairs(fit)",
@@ -21,23 +25,32 @@ _WHERE = {
 
 
 def overall_fit(
-    fit: xr.DataTree, *, seed: int | np.random.Generator | None = None, **options: Unpack[Options]
+    fit: xr.DataTree,
+    *,
+    seed: int | np.random.Generator | None = None,
+    replicates: int | None = None,
+    level: float = LEVEL,
+    cores: int | None = None,
+    progress: bool | None = None,
 ) -> Check:
     """The SRMSR of the correlations among scores, among log times, and between the two.
 
     `.table` has a row for each, with the SRMSR of data replicated from the model (`expected`, and
     its 95th percentile `upper`) and the root of the difference of their squares (`excess`).
-    Options: `dependence`.
+    The options are those of `dependence`.
     """
-    settings, subject = Settings(seed, **options), Subject(fit)
+    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
     parts = ("score", "time") if subject.description.specification.times else ("score",)
     pairs = Pairs(subject, parts)
     timed = (pairs.first >= subject.items) * 1 + (pairs.second >= subject.items)
     kinds = {"score": timed == 0, "time": timed == 2, "score_time": timed == 1}
 
     def statistic(sample: Sample, weights: np.ndarray) -> dict[str, np.ndarray]:
-        values = np.concatenate([getattr(sample, part)[0] for part in parts])
-        correlations = pairs.correlations(values, weights)
+        values = [
+            sample.residuals(part, weights) if subject.adaptive else getattr(sample, part)[0]
+            for part in parts
+        ]
+        correlations = pairs.correlations(np.concatenate(values), weights)
         return {name: correlations[kind] for name, kind in kinds.items() if kind.any()}
 
     rows, predicted = {}, {}
@@ -72,7 +85,7 @@ def overall_fit(
         verdict="\n".join(lines),
         table=table,
         advice=_advice(table[table["flagged"]]),
-        notes=tuple(subject.notes),
+        notes=(*subject.notes, *[_OF_RESIDUALS] * subject.adaptive),
         plotter=partial(deferred_plot, "srmsr_histograms", predicted=predicted),
     )
 

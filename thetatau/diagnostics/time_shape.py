@@ -1,7 +1,6 @@
 """Whether the residuals of the log times are normal."""
 
 from functools import partial
-from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,8 @@ import xarray as xr
 
 from . import judging, moments
 from .check import Check, deferred_plot
-from .replicates import FEWEST, Options, Sample, Settings, Subject
+from .replicates import FEWEST, LEVEL, Settings, Subject
+from .samples import Sample
 
 _FAR = 3.0
 _EDGES = np.linspace(-6, 6, 49)
@@ -17,14 +17,21 @@ _AXES = {"skewness": "skewness", "kurtosis": "kurtosis"}
 
 
 def time_residuals(
-    fit: xr.DataTree, *, seed: int | np.random.Generator | None = None, **options: Unpack[Options]
+    fit: xr.DataTree,
+    *,
+    seed: int | np.random.Generator | None = None,
+    replicates: int | None = None,
+    level: float = LEVEL,
+    cores: int | None = None,
+    progress: bool | None = None,
 ) -> Check:
     """Check the skewness and kurtosis of each item's log times, given the rest of the test.
 
     `too_fast` and `too_slow` are the shares of answers beyond 3 SD, of which a normal
-    distribution has 0.00135 on each side. Options: `dependence`.
+    distribution has 0.00135 on each side.
+    The options are those of `dependence`.
     """
-    settings, subject = Settings(seed, **options), Subject(fit)
+    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
     subject.require_times("time_residuals")
     timed = ~np.isnan(subject.observed.log_time)
 

@@ -1,8 +1,8 @@
 """Integrate out, find the mode, sample, check, and draw the persons back; save and load."""
 
+from ..models.fitted import Fitted
 from .convergence import ConvergenceWarning
 from .files import load, save
-from .fitted import Fitted
 from .fitting import EditedModelWarning, fit, marginalize
 
 __all__ = [

@@ -1,12 +1,14 @@
 """Whether a fit can be trusted, and what to do when it cannot."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from .._messages import listing
+from ..models.reporting import entry_labels
 from .laplace import PARETO_LIMIT
 from .mode import Mode
 from .runtime import Runtime
@@ -52,18 +54,12 @@ def chain_statistics(posterior: xr.Dataset, runtime: Runtime) -> xr.Dataset:
     return xr.Dataset(variables, {**coords, "statistic": list(STATISTICS)})
 
 
-def label(name: Any, variable: xr.DataArray, position: tuple[Any, ...]) -> str:
-    """As ArviZ names an entry: `intercept[item 3, 1]`."""
-    pairs = zip(variable.dims, position, strict=True)
-    labels = ", ".join(str(variable[dim].values[at]) for dim, at in pairs)
-    return f"{name}[{labels}]" if position else str(name)
-
-
 def _where(flags: Mapping[Any, xr.DataArray]) -> list[str]:
     return [
-        label(name, flag, tuple(position))
+        label
         for name, flag in flags.items()
-        for position in np.argwhere(flag.values)
+        if flag.values.any()
+        for label in compress(entry_labels(name, flag), flag.values.ravel())
     ]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import xarray as xr
 
 from .._files import atomic_path
-from .fitted import FORMAT_VERSION, Fitted
+from ..models.fitted import FORMAT_VERSION, Fitted
 
 
 def save(fit: xr.DataTree, path: str | os.PathLike[str]) -> None:

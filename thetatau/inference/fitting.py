@@ -11,11 +11,12 @@ import numpy as np
 import xarray as xr
 
 from .._messages import require_choice, require_count
+from ..data import Responses
 from ..models import Description
+from ..models.fitted import FORMAT_VERSION, describing_groups
 from . import methods
 from .convergence import ConvergenceWarning
 from .edited import as_it_stands
-from .fitted import FORMAT_VERSION, describing_groups
 from .runtime import running
 
 if TYPE_CHECKING:
@@ -88,11 +89,14 @@ def fit(
     progress
         By default a bar shows in terminals and in Jupyter.
     tune, target_accept
-        NUTS's warm-up draws (150) and acceptance rate (0.8, raised after divergences).
+        NUTS's warm-up draws (150) and acceptance rate (0.7, raised after divergences).
 
     A `ConvergenceWarning` says what failed and what to do. A model that was edited after a
     factory built it is sampled as it stands, by NUTS only.
     """
+    description, edited = _origin(model)
+    if isinstance(method, Responses):
+        raise ValueError("The model already holds its data. Call fit(model), or fit(model, 'ml').")
     require_choice("method", method, METHODS)
     for name, count, least in ("draws", draws, 10), ("chains", chains, 1), ("tune", tune, 1):
         if count is not None:
@@ -100,7 +104,6 @@ def fit(
     if target_accept is not None and not 0 < target_accept < 1:
         raise ValueError(f"target_accept must lie between 0 and 1, not {target_accept}.")
     settings = methods.Settings(draws=draws, chains=chains, tune=tune, target_accept=target_accept)
-    description, edited = _origin(model)
     if edited and method != "nuts":
         raise ValueError(f"{_EDITED}, which {method!r} needs. Use method='nuts'.")
     notes = [] if description is None else list(description.notes)

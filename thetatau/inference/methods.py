@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -11,13 +11,14 @@ from ..models import Description
 from ..models.reporting import Named, to_dataset, to_named
 from ..models.vector import FreeVector
 from . import convergence, laplace, nuts, sandwich
-from .mode import MOST_LEVELS, Mode, find_mode, quadrature_error
+from .mode import Mode, find_mode, quadrature_error
 from .persons import draw_persons, scores_dataset
 from .runtime import Runtime
 
 DEFAULT_DRAWS = 1000
 _DEFAULT_TUNE = 150
-_ACCEPTANCE_RATES = (0.8, 0.93, 0.99)
+# At the first rate, three steps usually span the posterior; 0.8 often takes seven for no more ESS.
+_ACCEPTANCE_RATES = (0.7, 0.9, 0.99)
 _MOST_RUNS = 3
 
 
@@ -38,12 +39,35 @@ class Outcome:
     attrs: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class _Posterior:
+    """The same draws in each form that a fit needs."""
+
+    draws: np.ndarray  # unconstrained, in rows
+    flats: np.ndarray  # the kernels' vectors, by chain and draw
+    parameters: xr.Dataset  # as reported
+    variables: xr.Dataset  # those and the PyMC model's own, which PyMC's functions look for
+
+    @classmethod
+    def of(cls, vector: FreeVector, draws: np.ndarray, shape: tuple[int, ...]) -> Self:
+        free, flats = vector.expand(draws)
+        named = to_named(vector.description, free, flats)
+        reported = list(named)
+        for name, block in vector.blocks.items():
+            if block.variable not in named:
+                whole = block.free.all()
+                values = free[name].reshape(len(draws), *block.free.shape) if whole else free[name]
+                named[block.variable] = (block.dims if whole else (f"{name}_entry",), values)
+        variables = to_dataset(vector.description, named, {"chain": shape[0], "draw": shape[1]})
+        return cls(draws, flats.reshape(*shape, -1), variables[reported], variables)
+
+
 def by_maximum_likelihood(
     description: Description, settings: Settings, runtime: Runtime, rng: np.random.Generator
 ) -> Outcome:
-    vector = FreeVector(description, bayesian=False)
-    mode = find_mode(vector, runtime)
-    found = mode.target.finer(mode.x).likelihood.persons(vector.forward(mode.x)[1])
+    mode = find_mode(description, runtime, bayesian=False)
+    vector = mode.target.vector
+    found = mode.finer.likelihood.persons(vector.forward(mode.x)[1])
     scores = scores_dataset(description, np.array(found[1:5]))
     errors = sandwich.standard_errors(mode, mode.root)
 
@@ -54,7 +78,7 @@ def by_maximum_likelihood(
     z = rng.standard_normal((shape[0] * shape[1], vector.size))
     draws = mode.x + (z * np.sqrt(np.clip(variances, 0, 1))) @ axes.T
     groups = {
-        "posterior": _posterior(vector, draws, shape)[0],
+        "posterior": _Posterior.of(vector, draws, shape).variables,
         "estimates": to_dataset(description, vector.named(mode.x[None])),
         "standard_errors": errors,
         "scores": scores.assign(log_likelihood=("person", found.log_likelihood)),
@@ -76,10 +100,10 @@ def by_laplace(
     shape = (settings.chains or 1, settings.draws or DEFAULT_DRAWS)
     mode, error = _checked_mode(description, runtime, rng)
     draws, k, effective = laplace.sample(mode, runtime, rng, shape[0] * shape[1])
-    draws = mode.target.vector.oriented(draws)
+    posterior = _Posterior.of(mode.target.vector, mode.target.vector.oriented(draws), shape)
     problems = convergence.importance_problems(k) + convergence.quadrature_problems(error)
     attrs = {"pareto_k": k, "importance_ess": effective, "quadrature_error": error}
-    return Outcome(_bayesian_groups(mode, draws, shape, runtime, rng), problems, attrs)
+    return Outcome(_bayesian_groups(mode, posterior, runtime, rng), problems, attrs)
 
 
 def by_nuts(
@@ -102,27 +126,26 @@ def by_nuts(
         )
         runs.append(run)
         draws = np.concatenate([each for each, _ in runs], axis=1)
-        lead = {"chain": chains, "draw": draws.shape[1]}
-        draws = vector.oriented(draws.reshape(-1, vector.size))
+        shape, draws = draws.shape[:2], vector.oriented(draws.reshape(-1, vector.size))
         error = quadrature_error(mode, draws, runtime)
-        refine = error > convergence.QUADRATURE_LIMIT and mode.target.likelihood.level < MOST_LEVELS
+        refine = error > convergence.QUADRATURE_LIMIT and mode.can_refine
         slow_down = bool(run[1]["diverging"].any()) and len(rates) > 1
         if refine or slow_down:
             runs, rates = [], rates[slow_down:]
-            mode = mode.refined(draws) if refine else mode
+            mode = mode.refined(draws, runtime) if refine else mode
             continue
-        parameters = to_dataset(description, vector.named(draws), lead)
-        statistics = convergence.chain_statistics(parameters, runtime)
+        posterior = _Posterior.of(vector, draws, shape)
+        statistics = convergence.chain_statistics(posterior.parameters, runtime)
         problems = convergence.mixing_problems(statistics)
         if settings.draws or len(runs) == _MOST_RUNS or not problems:
             break
 
     sample_stats = xr.concat([each for _, each in runs], "draw").assign_coords(
-        draw=parameters["draw"]
+        draw=posterior.variables["draw"]
     )
     problems = convergence.divergence_problems(sample_stats) + problems
     problems += convergence.quadrature_problems(error)
-    groups = _bayesian_groups(mode, draws, tuple(lead.values()), runtime, rng)
+    groups = _bayesian_groups(mode, posterior, runtime, rng)
     groups |= {"sample_stats": sample_stats, "convergence": statistics}
     return Outcome(groups, problems, {"quadrature_error": error})
 
@@ -131,57 +154,38 @@ def _checked_mode(
     description: Description, runtime: Runtime, rng: np.random.Generator
 ) -> tuple[Mode, float]:
     """The posterior mode, with a quadrature that also holds across the normal around it."""
-    mode = find_mode(FreeVector(description, bayesian=True), runtime)
+    mode = find_mode(description, runtime, bayesian=True)
     around = mode.x + rng.standard_normal((200, len(mode.x))) @ mode.root.T
     while True:
         error = quadrature_error(mode, around, runtime)
-        if error <= convergence.QUADRATURE_LIMIT / 2 or mode.target.likelihood.level >= MOST_LEVELS:
+        if error <= convergence.QUADRATURE_LIMIT / 2 or not mode.can_refine:
             return mode, error
-        mode = mode.refined(around)
-
-
-def _posterior(
-    vector: FreeVector, draws: np.ndarray, shape: tuple[int, ...]
-) -> tuple[xr.Dataset, list[str], np.ndarray]:
-    """The parameters' draws, the names of those to report, and the kernels' vectors."""
-    free, flats = vector.expand(draws)
-    named = to_named(vector.description, free, flats)
-    reported = list(named)
-    # PyMC's own functions, such as sample_posterior_predictive, look for the model's variables.
-    for name, block in vector.blocks.items():
-        if block.variable not in named:
-            whole = block.free.all()
-            values = free[name].reshape(len(draws), *block.free.shape) if whole else free[name]
-            named[block.variable] = (block.dims if whole else (f"{name}_entry",), values)
-    posterior = to_dataset(vector.description, named, {"chain": shape[0], "draw": shape[1]})
-    return posterior, reported, flats.reshape(*shape, -1)
+        mode = mode.refined(around, runtime)
 
 
 def _bayesian_groups(
-    mode: Mode,
-    draws: np.ndarray,
-    shape: tuple[int, ...],
-    runtime: Runtime,
-    rng: np.random.Generator,
+    mode: Mode, posterior: _Posterior, runtime: Runtime, rng: np.random.Generator
 ) -> dict[str, xr.Dataset]:
     vector, description = mode.target.vector, mode.target.vector.description
-    posterior, reported, flats = _posterior(vector, draws, shape)
     latent, pointwise, scores = draw_persons(
-        description, mode.target.likelihood, flats, runtime, rng
+        description, mode.target.likelihood, posterior.flats, runtime, rng
     )
-    log_priors: Named = {name: ((), values) for name, values in vector.log_priors(draws).items()}
-    parameters, lead = posterior[reported], ("chain", "draw")
+    densities = vector.log_priors(posterior.draws)
+    log_priors: Named = {name: ((), values) for name, values in densities.items()}
+    parameters, variables, lead = posterior.parameters, posterior.variables, ("chain", "draw")
     # Fixed values stay exact: a mean of equal numbers can differ from them in the last digit.
     first = parameters.isel(chain=0, draw=0, drop=True)
     groups = {
         "estimates": first + (parameters - first).mean(lead, skipna=False),
         "scores": scores,
-        "log_prior": to_dataset(description, log_priors, dict(zip(lead, shape, strict=True))),
+        "log_prior": to_dataset(
+            description, log_priors, {dim: variables.sizes[dim] for dim in lead}
+        ),
     }
     if pointwise is None:
-        groups |= {"posterior": posterior, "person_posterior": latent}
+        groups |= {"posterior": variables, "person_posterior": latent}
     else:
-        groups |= {"posterior": posterior.assign(latent), "log_likelihood": pointwise}
+        groups |= {"posterior": variables.assign(latent), "log_likelihood": pointwise}
     return groups | _design_group(mode, parameters.std(lead, skipna=False), runtime)
 
 

@@ -6,58 +6,67 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
-from ..models.hierarchy import without_funnel
-from ..models.vector import FreeVector
+from ..models import Description
+from ..models.hierarchy import for_fitting
+from .curvature import inverse_root
 from .runtime import Runtime
 from .target import Target
 
-MOST_LEVELS = 5
+_MOST_LEVELS = 5
 _STRATA = np.array([0, 0.2, 0.4, 0.6, 0.75, 0.87, 0.94, 0.98, 0.995, 1])
-_LEAST_CURVATURE = 1e-7  # of the scaled Hessian, whose diagonal is near 1
 
 
 @dataclass(frozen=True, eq=False)
 class Mode:
     target: Target
+    finer: Target  # what `value` and `quadrature_shift` were measured by
     x: np.ndarray
     value: float  # by the finer quadrature
     root: np.ndarray  # root @ root.T is the inverse of the curvature
     distance: float  # to the true mode by Newton's estimate, in SDs
     quadrature_shift: float  # how far a finer quadrature would move the mode, in SDs
+    refinements: int = 0
 
-    def refined(self, draws: np.ndarray) -> Self:
+    def refined(self, draws: np.ndarray, runtime: Runtime) -> Self:
         """With a quadrature that also serves the bulk of these draws, and their steep end."""
-        flats = self.target.vector.expand(_stratified(self.target, draws)[[0, 2, 4, 6]])[1]
-        likelihood = self.target.likelihood.covering(flats)
-        return replace(self, target=replace(self.target, likelihood=likelihood))
+        # Sizing for the very steepest can take a hundred times the nodes.
+        flats = self.target.vector.expand(_stratified(self.target, draws)[:-2])[1]
+        likelihood = self.target.likelihood.covering(flats, runtime.map)
+        target = replace(self.target, likelihood=likelihood)
+        return replace(self, target=target, refinements=self.refinements + 1)
+
+    @property
+    def can_refine(self) -> bool:
+        return max(self.refinements, self.target.likelihood.level) < _MOST_LEVELS
 
 
-def find_mode(vector: FreeVector, runtime: Runtime) -> Mode:
+def find_mode(description: Description, runtime: Runtime, *, bayesian: bool) -> Mode:
     """Samplers get single precision and tolerate a rough mode; maximum likelihood does not."""
-    dtype, close, tolerance = (
-        (np.float32, 0.1, 0.05) if vector.bayesian else (np.float64, 2e-3, 0.01)
-    )
-    vector = without_funnel(vector)
+    dtype, close, tolerance = (np.float32, 0.1, 0.05) if bayesian else (np.float64, 2e-3, 0.01)
+    vector = for_fitting(description, bayesian)
     x, scale = vector.start()
-    target = Target.at(vector, x, dtype)
+    target = Target.at(vector, x, dtype, runtime.map)
     if not vector.size:
-        return Mode(target.resized(x, 2), x, target.finer(x)(x)[0], np.zeros((0, 0)), 0.0, 0.0)
+        finer = target.finer(x, runtime.map)
+        value = finer(x, runtime.map)[0]
+        return Mode(target.resized(x, 2, runtime.map), finer, x, value, np.zeros((0, 0)), 0.0, 0.0)
     target, x = _climb(target, x, scale, runtime)
 
     for _ in range(4):
-        root, measured_at = _inverse_root(target, x, scale, runtime), x
+        root, measured_at = inverse_root(target, x, scale, runtime), x
         while True:
             x, gradient = _newton(target, x, root, close, runtime)
-            value, exact = target.finer(x)(x, runtime)
+            finer = target.finer(x, runtime.map)
+            value, exact = finer(x, runtime.map)
             shift = float(np.linalg.norm(root.T @ (exact - gradient)))
-            if shift <= tolerance or target.likelihood.level >= MOST_LEVELS:
+            if shift <= tolerance or target.likelihood.level >= _MOST_LEVELS:
                 break
-            target = target.resized(x, 1)
+            target = target.resized(x, 1, runtime.map)
         # The curvature holds unless some parameter has since moved by a fair part of its SD.
         if np.max(np.abs(x - measured_at) / np.linalg.norm(root, axis=1)) < 3 * close + 0.1:
             break
-        target = target.resized(x)
-    return Mode(target, x, value, root, float(np.linalg.norm(root.T @ gradient)), shift)
+        target = target.resized(x, 0, runtime.map)
+    return Mode(target, finer, x, value, root, float(np.linalg.norm(root.T @ gradient)), shift)
 
 
 def _climb(
@@ -68,7 +77,7 @@ def _climb(
 
     def negative(step: np.ndarray) -> tuple[float, np.ndarray]:
         runtime.bar.update()
-        value, gradient = target(x + scale * step, runtime)
+        value, gradient = target(x + scale * step, runtime.map)
         if not (np.isfinite(value) and np.isfinite(gradient).all()):
             return 1e3 * (abs(before) + 1), np.zeros_like(step)
         return before - value, -scale * gradient
@@ -76,7 +85,7 @@ def _climb(
     # Nodes placed for each person go stale sooner than a grid does.
     short = (12, 40) if target.likelihood.observations.dependent else ()
     for iterations in (*short, *[300] * 6):
-        before = target(x, runtime)[0]
+        before = target(x, runtime.map)[0]
         if not np.isfinite(before):
             raise ValueError(
                 "The likelihood is not finite at the starting values. Check any anchor for "
@@ -88,31 +97,14 @@ def _climb(
             x = target.vector.oriented(x + scale * found.x)
         if found.fun > -0.5:
             break
-        target = target.resized(x)
+        target = target.resized(x, 0, runtime.map)
     return target, x
-
-
-def _inverse_root(target: Target, x: np.ndarray, scale: np.ndarray, runtime: Runtime) -> np.ndarray:
-    """From differences of the gradient. The symmetric root keeps each axis near its parameter."""
-    step = 0.02 if target.likelihood.dtype is np.float32 else 1e-4
-    gradient = target(x)[1]
-
-    def columns(indices: range) -> np.ndarray:
-        moved = np.tile(x, (len(indices), 1))
-        moved[np.arange(len(indices)), indices] += step * scale[indices]
-        return np.stack([target(point)[1] for point in moved])
-
-    pieces = runtime.batches("Measuring curvature", columns, len(x), 8)
-    curvature = np.nan_to_num((gradient - np.concatenate(list(pieces))) * scale / step)
-    values, axes = np.linalg.eigh((curvature + curvature.T) / 2)
-    least = 1e-3 if target.vector.bayesian else _LEAST_CURVATURE
-    return scale[:, None] * (axes * np.maximum(np.abs(values), least) ** -0.5) @ axes.T
 
 
 def _newton(
     target: Target, x: np.ndarray, root: np.ndarray, close: float, runtime: Runtime
 ) -> tuple[np.ndarray, np.ndarray]:
-    value, gradient = target(x, runtime)
+    value, gradient = target(x, runtime.map)
     noise = 1e-2 if target.likelihood.dtype is np.float32 else 1e-7
     for _ in range(25):
         whitened = root.T @ gradient
@@ -121,7 +113,7 @@ def _newton(
         step = root @ whitened
         step /= max(1.0, np.abs(step).max())
         for fraction in (1.0, 0.3, 0.05):
-            new_value, new_gradient = target(x + fraction * step, runtime)
+            new_value, new_gradient = target(x + fraction * step, runtime.map)
             if new_value > value - noise and np.isfinite(new_gradient).all():
                 x, value, gradient = x + fraction * step, new_value, new_gradient
                 break
@@ -133,7 +125,7 @@ def _newton(
 def _stratified(target: Target, draws: np.ndarray) -> np.ndarray:
     """One draw of each stratum. The strata narrow towards the steepest, where errors gather."""
     draws = draws[:: max(len(draws) // 1000, 1)]
-    order = np.argsort([target.likelihood.steepness(target.vector.forward(x)[1]) for x in draws])
+    order = np.argsort(target.likelihood.steepness(target.vector.expand(draws)[1]))
     return draws[order[((_STRATA[:-1] + _STRATA[1:]) / 2 * len(draws)).astype(int)]]
 
 

@@ -13,6 +13,8 @@ from .runtime import Runtime
 MOST_BYTES = 1e9  # of person-level draws in one fit
 _MOST_THINNED = 400
 _LEAST_THINNED = 20
+# Over all the draws of one call: enough to hide its overhead, and still within the cache.
+_PERSONS_PER_CALL = 10_000
 
 
 def scores_dataset(description: Description, moments: np.ndarray) -> xr.Dataset:
@@ -51,22 +53,25 @@ def draw_persons(
         kept = np.unique(np.linspace(0, draws - 1, int(np.ceil(count / chains))).astype(int))
     flats = flats[:, kept].reshape(chains * len(kept), -1)
     stored = {name: np.empty((len(flats), size)) for name, size in sizes.items()}
-    seed = int(rng.integers(2**63))
+    seed, at_once = int(rng.integers(2**63)), max(_PERSONS_PER_CALL // persons, 1)
 
     def some(indices: range) -> np.ndarray:
         own, sums = np.random.default_rng([seed, indices[0]]), np.zeros((4, persons))
-        for index in indices:
-            found = likelihood.persons(flats[index], own)
+        for first in indices[::at_once]:
+            rows = slice(first, min(first + at_once, indices.stop))
+            found = likelihood.persons(flats[rows], own)
             for name in stored.keys() & set(found._fields):
-                stored[name][index] = getattr(found, name)
+                stored[name][rows] = getattr(found, name)
             if spec.augmented:
-                stored["latent_response"][index] = draw_latent_responses(
-                    likelihood.observations, flats[index], found.theta, found.tau, own
-                )
-            sums[0] += found.theta_mean
-            sums[1] += found.theta_variance + found.theta_mean**2
-            sums[2] += found.tau_mean
-            sums[3] += found.tau_variance + found.tau_mean**2
+                theta, tau = np.asarray(found.theta), np.asarray(found.tau)
+                stored["latent_response"][rows] = [
+                    draw_latent_responses(likelihood.observations, *draw, own)
+                    for draw in zip(flats[rows], theta, tau, strict=True)
+                ]
+            sums[0] += found.theta_mean.sum(axis=0)
+            sums[1] += (found.theta_variance + found.theta_mean**2).sum(axis=0)
+            sums[2] += found.tau_mean.sum(axis=0)
+            sums[3] += (found.tau_variance + found.tau_mean**2).sum(axis=0)
         return sums
 
     # Averaging each draw's exact moments leaves far less noise than averaging the draws of θ.

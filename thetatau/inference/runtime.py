@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -14,8 +15,13 @@ from tqdm import tqdm
 
 from .._messages import require_count
 
+_ALLOWED: ContextVar[int | None] = ContextVar("cores", default=None)
+
 
 def available_cores() -> int:
+    """Within `running`, its cores: so a statistic in a study's worker keeps to one thread."""
+    if allowed := _ALLOWED.get():
+        return allowed
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -73,7 +79,9 @@ def running(cores: int | None = None, progress: bool | None = False) -> Iterator
     pool = ThreadPoolExecutor(cores)
     # A threaded BLAS would compete with our threads, and round differently on other machines.
     with _libraries().limit(limits=1), progress_bar(progress) as bar:
+        outer = _ALLOWED.set(cores)
         try:
             yield Runtime(cores, bar, pool)
         finally:
+            _ALLOWED.reset(outer)
             pool.shutdown(cancel_futures=True)

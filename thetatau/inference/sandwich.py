@@ -100,7 +100,7 @@ class Linearisation:
     def contributions(self) -> sparse.csr_array:
         """By person, unweighted: the score, and the share in each moment."""
         description = self.mode.target.vector.description
-        observations, count = description.observations, description.data.n_persons
+        observations, count = description.observations, description.sample_size
         found = unpack(self.flat(np.zeros(self.size)), observations.sizes)
         ability, speed = found.coefficients[[ON_ABILITY, ON_SPEED]] @ observations.covariates.T
         ability = ability + found.population[SPEED_EFFECT, 0] * speed

@@ -1,45 +1,54 @@
 """The function that is maximised or sampled: log-likelihood plus log prior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from ..likelihood import MarginalLikelihood
+from ..likelihood import Callback, Mapper, MarginalLikelihood
 from ..models.vector import FreeVector
-from .runtime import Runtime
-
-_CELLS_PER_PIECE = 100_000  # below this, handing work to a thread costs more than it saves
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
+    """Where a method takes `share`, a thread pool's `map` spreads the persons over its threads."""
+
     vector: FreeVector
     likelihood: MarginalLikelihood
 
     @classmethod
-    def at(cls, vector: FreeVector, x: np.ndarray, dtype: type) -> Self:
+    def at(cls, vector: FreeVector, x: np.ndarray, dtype: type, share: Mapper = map) -> Self:
         description, flat = vector.description, vector.forward(x)[1]
         observations, weights = description.observations, description.weights
-        return cls(vector, MarginalLikelihood.at(flat, observations, weights, dtype))
+        return cls(vector, MarginalLikelihood.at(flat, observations, weights, dtype, share=share))
 
-    def resized(self, x: np.ndarray, more_levels: int = 0) -> Self:
+    def resized(self, x: np.ndarray, more_levels: int = 0, share: Mapper = map) -> Self:
         flat, level = self.vector.forward(x)[1], self.likelihood.level + more_levels
-        return replace(self, likelihood=self.likelihood.resized(flat, level))
+        return replace(self, likelihood=self.likelihood.resized(flat, level, share))
 
-    def finer(self, x: np.ndarray) -> Self:
-        return replace(self, likelihood=self.likelihood.finer(self.vector.forward(x)[1]))
+    def finer(self, x: np.ndarray, share: Mapper = map) -> Self:
+        return replace(self, likelihood=self.likelihood.finer(self.vector.forward(x)[1], share))
 
-    def __call__(self, x: np.ndarray, runtime: Runtime | None = None) -> tuple[float, np.ndarray]:
-        """The value and gradient. With a runtime, its threads share out the persons."""
+    def __call__(self, x: np.ndarray, share: Mapper = map) -> tuple[float, np.ndarray]:
+        """The value and gradient."""
         values, flat = self.vector.forward(x)
-        likelihood = self.likelihood
-        pieces = len(likelihood.observations.person) // _CELLS_PER_PIECE
-        if runtime is None or pieces < 2:
-            value, by_flat = likelihood.value_and_gradient(flat)
-        else:
-            parts = likelihood.split(min(pieces // 2 * 2, 16))
-            results = list(runtime.map(lambda p: likelihood.value_and_gradient(flat, p), parts))
-            value, by_flat = sum(r[0] for r in results), np.sum([r[1] for r in results], axis=0)
+        value, by_flat = self.likelihood.value_and_gradient(flat, share)
         log_prior, gradient = self.vector.backward(x, values, by_flat)
         return value + log_prior, gradient
+
+    def whitened(
+        self, centre: np.ndarray, root: np.ndarray
+    ) -> Callback | Callable[[np.ndarray], tuple[float, np.ndarray]]:
+        """The value at centre + root @ z and its gradient, as a function of z: in C if possible."""
+        # Half the memory traffic, for a rounding error of a ten-millionth of a posterior SD.
+        root = np.ascontiguousarray(root, np.float32)
+        if self.vector.is_compiled:
+            return self.likelihood.whitened(self.vector.transform, centre, root)
+
+        @np.errstate(all="ignore")
+        def log_posterior(z: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = self(centre + root @ z.astype(np.float32))
+            return value, (gradient.astype(np.float32) @ root).astype(np.float64)
+
+        return log_posterior

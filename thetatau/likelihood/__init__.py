@@ -2,8 +2,12 @@
 
 from .layout import Observations, Parameters, Sizes, parameter_count, unpack
 from .marginal import MarginalLikelihood, Persons
+from .quadrature import Mapper
+from .whitened import Callback
 
 __all__ = [
+    "Callback",
+    "Mapper",
     "MarginalLikelihood",
     "Observations",
     "Parameters",

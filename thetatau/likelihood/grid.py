@@ -11,31 +11,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from . import rejection
 from . import table as tables
 from .curves import NORMAL_PEAK
 from .jit import hot, inlined
-from .lanes import (
-    WIDTH,
-    absolute,
-    accumulate,
-    filled,
-    if_less,
-    lane,
-    largest,
-    load,
-    maximum,
-    running_total,
-    store,
-    total,
-)
+from .lanes import WIDTH, accumulate, filled, largest, load, maximum, store, total
 from .layout import Layout, Observations, Parameters, starts
 from .special import exp
-from .times import E_D, E_DD, E_UU, MASS, MEAN, PEAK, PRECISION
+from .times import DRAWN_THETA, DRAWN_U, E_D, E_DD, E_UU, MASS, MEAN, PEAK, PRECISION
 
 _NEGLIGIBLE = 18.0  # fall in log density past which a posterior is not followed
-_STENCIL = 6
-_STENCIL_DIVISORS = (-120.0, 24.0, -12.0, 12.0, -24.0, 120.0)
-_MOST_PROPOSALS = 100_000
 _UNTOUCHED, _TABULATED, _COUNTED = range(3)
 
 
@@ -44,12 +29,14 @@ class Bundles(NamedTuple):
     of_person: np.ndarray
     row_start: np.ndarray
     rows: np.ndarray
+    standing: np.ndarray  # by person: a rough standard score, near which their integral starts
 
 
 class Grid(NamedTuple):
     theta: np.ndarray  # block by lane; its dtype sets the precision
     first: float
     step: float
+    first_block: np.ndarray  # by person
     bundles: Bundles
 
 
@@ -57,9 +44,8 @@ def bundle(observations: Observations) -> Bundles:
     scored = observations.category >= 0
     person, item = observations.person[scored], observations.item[scored].astype(np.int64)
     rows, persons = observations.row[scored], len(observations.group)
-    # About √(answers per item) patterns to a bundle balances building them against using them.
     radix = int(np.diff(observations.threshold_start).max()) + 2
-    span = int(np.clip(np.log2(1 + len(item) / len(observations.kind)) / 2, 1, 40 / np.log2(radix)))
+    span = min(_items_per_bundle(observations, len(item)), int(40 / np.log2(radix)))
     run = item // span
     begins = np.flatnonzero((np.diff(person, prepend=-1) != 0) | (np.diff(run, prepend=-1) != 0))
     digits = (observations.category[scored] + 1) * (radix ** np.arange(span))[item % span]
@@ -74,7 +60,26 @@ def bundle(observations: Observations) -> Bundles:
         of_person.astype(np.uint32),
         row_start,
         rows[members].astype(np.uint32),
+        _standing(person, item, observations.category[scored], persons),
     )
+
+
+def _standing(
+    person: np.ndarray, item: np.ndarray, category: np.ndarray, persons: int
+) -> np.ndarray:
+    usual = np.bincount(item, category) / np.maximum(np.bincount(item), 1)
+    surplus = np.bincount(person, category - usual[item], persons)
+    surplus = surplus / np.maximum(np.bincount(person, minlength=persons), 1)
+    return np.clip(surplus / (surplus.std() or 1.0), -3, 3)
+
+
+def _items_per_bundle(observations: Observations, answers: int) -> int:
+    """Longer bundles are fewer for each person to add up, but have more patterns to tabulate."""
+    categories = np.diff(observations.threshold_start).mean() + 1
+    per_item, spans = answers / len(observations.kind), np.arange(1, 13)
+    # Persons use two blocks each. All of them together reach more, the longer the test.
+    reached = 2 + np.sqrt(answers / len(observations.group))
+    return int(spans[np.argmin(2 * per_item / spans + reached * categories**spans)])
 
 
 class Work(NamedTuple):
@@ -83,9 +88,7 @@ class Work(NamedTuple):
     log_probability: np.ndarray  # block, bundle, lane
     counts: np.ndarray
     row_counts: np.ndarray
-    log_density: np.ndarray  # of the person at hand, by grid point
-    density: np.ndarray
-    window: np.ndarray  # that person's first block, and one past the last
+    curves: rejection.Curves
 
 
 def prepare(rule: Grid, parameters: Parameters, layout: Layout) -> Work:
@@ -103,9 +106,7 @@ def prepare(rule: Grid, parameters: Parameters, layout: Layout) -> Work:
         np.empty(by_bundle, dtype),
         np.empty(by_bundle, dtype),
         np.empty((by_row[1], WIDTH), dtype),
-        np.empty((blocks + 1) * WIDTH, dtype),
-        np.empty((blocks + 1) * WIDTH, dtype),
-        np.empty(2, np.int64),
+        rejection.empty_curves(rule.theta),
     )
 
 
@@ -122,71 +123,124 @@ def _tabulate(rule: Grid, work: Work, parameters: Parameters, layout: Layout, bl
     work.status[block] = _TABULATED
 
 
-def integrate(
+@inlined
+def _log_density(
     rule: Grid,
     work: Work,
     parameters: Parameters,
     layout: Layout,
     state: np.ndarray,
-    person: int,
     seat: int,
-) -> None:
-    """Fill in the person's likelihood and moments, spreading out until both tails vanish."""
-    bundles, blocks = rule.bundles, len(rule.theta)
-    mean, curvature = state[MEAN, seat], -0.5 * state[PRECISION, seat]
-    position = (mean - rule.first) / (WIDTH * rule.step)
-    block = int(min(position, blocks - 1)) if position > 0 else 0
-    low, high, peak = block, block + 1, -math.inf
-    left = right = 0.0
-    while True:
-        if work.status[block] == _UNTOUCHED:
-            _tabulate(rule, work, parameters, layout, block)
-        d = load(rule.theta, block) - mean
-        value = curvature * d * d
-        for index in range(bundles.person_start[person], bundles.person_start[person + 1]):
-            value += load(work.log_probability, (block, bundles.of_person[index]))
-        store(work.log_density, block * WIDTH, value)
-        peak = max(peak, largest(value))
-        if block == low:
-            left = lane(value, 0)
-        if block == high - 1:
-            right = lane(value, WIDTH - 1)
-        open_left = low > 0 and left > peak - _NEGLIGIBLE
-        open_right = high < blocks and right > peak - _NEGLIGIBLE
-        if open_left and (left > right or not open_right):
-            low -= 1
-            block = low
-        elif open_right:
-            block = high
-            high += 1
-        else:
-            break
+    person: int,
+    block: int,
+) -> float:
+    """Store the person's log posterior on a pair of blocks, and return its peak."""
+    if work.status[block] == _UNTOUCHED:
+        _tabulate(rule, work, parameters, layout, block)
+    if work.status[block + 1] == _UNTOUCHED:
+        _tabulate(rule, work, parameters, layout, block + 1)
+    bundles, curvature = rule.bundles, -0.5 * state[PRECISION, seat]
+    left = load(rule.theta, block) - state[MEAN, seat]
+    right = load(rule.theta, block + 1) - state[MEAN, seat]
+    left, right = curvature * left * left, curvature * right * right
+    for index in range(bundles.person_start[person], bundles.person_start[person + 1]):
+        left += load(work.log_probability, (block, bundles.of_person[index]))
+        right += load(work.log_probability, (block + 1, bundles.of_person[index]))
+    store(work.curves.log_density, (seat, block * WIDTH), left)
+    store(work.curves.log_density, (seat, (block + 1) * WIDTH), right)
+    return largest(maximum(left, right))
 
-    mass = first = second = filled(rule.theta, 0.0)
-    for block in range(low, high):
-        density = exp(load(work.log_density, block * WIDTH) - peak)
-        store(work.density, block * WIDTH, density)
-        d = load(rule.theta, block) - mean
-        mass += density
-        first += density * d
-        second += density * d * d
-    inverse = 1 / total(mass)
-    work.window[0], work.window[1] = low, high
-    state[PEAK, seat], state[MASS, seat] = peak, total(mass) * rule.step * NORMAL_PEAK
-    state[E_D, seat], state[E_DD, seat] = total(first) * inverse, total(second) * inverse
-    state[E_UU, seat] = 1.0
+
+@inlined
+def _integrate(
+    rule: Grid,
+    work: Work,
+    parameters: Parameters,
+    layout: Layout,
+    state: np.ndarray,
+    persons: np.ndarray,
+) -> None:
+    """Fill in the persons' likelihoods and moments.
+
+    Each step is a short loop of its own, so that the processor can overlap several persons.
+    """
+    log_density, windows = work.curves.log_density, work.curves.windows
+    for seat in range(WIDTH):
+        person = persons[seat]
+        low = high = 0
+        if person >= 0:
+            low = block = rule.first_block[person]
+            high, peak = low + 2, -math.inf
+            while True:  # two blocks hold most posteriors; spread out until both tails vanish
+                found = _log_density(rule, work, parameters, layout, state, seat, person, block)
+                peak = max(peak, found)
+                floor = peak - _NEGLIGIBLE
+                if low > 1 and log_density[seat, low * WIDTH] > floor:
+                    block = low = low - 2
+                elif high + 1 < len(rule.theta) and log_density[seat, high * WIDTH - 1] > floor:
+                    block, high = high, high + 2
+                else:
+                    break
+            state[PEAK, seat] = peak
+        windows[seat, 0], windows[seat, 1] = low, high
+
+    for seat in range(WIDTH):
+        mass = first = second = filled(rule.theta, 0.0)
+        for block in range(windows[seat, 0], windows[seat, 1]):
+            density = exp(load(log_density, (seat, block * WIDTH)) - state[PEAK, seat])
+            store(work.curves.density, (seat, block * WIDTH), density)
+            d = load(rule.theta, block) - state[MEAN, seat]
+            mass += density
+            first += density * d
+            second += density * d * d
+        state[MASS, seat] = total(mass)
+        state[E_D, seat], state[E_DD, seat] = total(first), total(second)
+
+    masses = maximum(load(state, MASS), 1.0)  # only empty seats have less
+    store(state, MASS, masses * (rule.step * NORMAL_PEAK))
+    store(state, E_D, load(state, E_D) / masses)
+    store(state, E_DD, load(state, E_DD) / masses)
+    store(state, E_UU, 1.0)
 
 
 def add_gradient(
-    rule: Grid, work: Work, state: np.ndarray, person: int, seat: int, weight: float
+    rule: Grid,
+    work: Work,
+    parameters: Parameters,
+    layout: Layout,
+    state: np.ndarray,
+    persons: np.ndarray,
+    weights: np.ndarray,
 ) -> None:
-    bundles = rule.bundles
-    scale = weight * rule.step * NORMAL_PEAK / state[MASS, seat]
-    for block in range(work.window[0], work.window[1]):
-        work.status[block] = _COUNTED
-        share = load(work.density, block * WIDTH) * scale
-        for index in range(bundles.person_start[person], bundles.person_start[person + 1]):
-            accumulate(work.counts, (block, bundles.of_person[index]), share)
+    _integrate(rule, work, parameters, layout, state, persons)
+    bundles, curves = rule.bundles, work.curves
+    for seat in range(WIDTH):
+        person, scale = persons[seat], weights[seat] * rule.step * NORMAL_PEAK / state[MASS, seat]
+        for block in range(curves.windows[seat, 0], curves.windows[seat, 1], 2):
+            work.status[block] = work.status[block + 1] = _COUNTED
+            left = load(curves.density, (seat, block * WIDTH)) * scale
+            right = load(curves.density, (seat, (block + 1) * WIDTH)) * scale
+            for index in range(bundles.person_start[person], bundles.person_start[person + 1]):
+                accumulate(work.counts, (block, bundles.of_person[index]), left)
+                accumulate(work.counts, (block + 1, bundles.of_person[index]), right)
+
+
+def describe(
+    rule: Grid,
+    work: Work,
+    parameters: Parameters,
+    layout: Layout,
+    state: np.ndarray,
+    persons: np.ndarray,
+    drawing: bool,
+    rng: np.random.Generator,
+) -> None:
+    _integrate(rule, work, parameters, layout, state, persons)
+    if drawing:
+        rejection.draw(work.curves, state[PEAK], rng, state[DRAWN_THETA])
+        store(state, DRAWN_THETA, rule.first + load(state, DRAWN_THETA) * rule.step)
+        for seat in range(WIDTH):
+            state[DRAWN_U, seat] = rng.standard_normal()
 
 
 def collect_gradient(
@@ -206,53 +260,3 @@ def collect_gradient(
                 accumulate(work.row_counts, bundles.rows[member], count)
         theta = load(rule.theta, block)
         tables.add_gradient(work.table, work.row_counts, layout, block, theta, gradient)
-
-
-@inlined
-def _interpolate(values: np.ndarray, start: int, offset: float) -> float:
-    """The quintic through six values from `start` on, `offset` points after the first."""
-    result = 0.0
-    for point in range(_STENCIL):
-        term = values[start + point] * (1 / _STENCIL_DIVISORS[point])
-        for other in range(_STENCIL):
-            if other != point:
-                term *= offset - other
-        result += term
-    return result
-
-
-def draw(
-    rule: Grid, work: Work, state: np.ndarray, person: int, seat: int, rng: np.random.Generator
-) -> tuple[float, float]:
-    """Draw θ and u for the person just integrated, by rejection under a step function.
-
-    The log density is nearly quadratic, so its interpolation between grid points is as exact as
-    the integral itself.
-    """
-    low, high = work.window[0] * WIDTH, work.window[1] * WIDTH
-    log_density, density = work.log_density, work.density
-    # Two points past the window, continued in a straight line, let whole blocks be read.
-    for point in range(high, high + 2):
-        log_density[point] = 2 * log_density[point - 1] - log_density[point - 2]
-    density[high] = 0.0
-    bend, area = filled(density, 0.0), 0.0
-    for start in range(low, high, WIDTH):
-        outer = load(log_density, start) + load(log_density, start + 2)
-        bend = maximum(bend, absolute(outer - 2.0 * load(log_density, start + 1)))
-        steps = area + running_total(maximum(load(density, start), load(density, start + 1)))
-        store(density, start, steps)
-        area = lane(steps, WIDTH - 1)
-    # A curve rises above its chord by an eighth of its second difference; a sixth is safe.
-    headroom = largest(bend) / 6
-
-    for _ in range(_MOST_PROPOSALS):
-        chosen, below = rng.random() * area, filled(density, 0.0)
-        for start in range(low, high, WIDTH):
-            below += if_less(load(density, start), chosen, 1.0, 0.0)
-        point, fraction = min(low + int(total(below)), high - 2), rng.random()
-        start = min(max(point - 2, low), high - _STENCIL)
-        value = _interpolate(log_density, start, point - start + fraction)
-        ceiling = max(log_density[point], log_density[point + 1]) + headroom
-        if rng.standard_exponential() > ceiling - value:
-            return rule.first + (point + fraction) * rule.step, rng.standard_normal()
-    return math.nan, math.nan

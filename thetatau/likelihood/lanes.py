@@ -1,7 +1,8 @@
 """A Numba value of 16 floats, computed on at once.
 
 LLVM maps it to whatever vector registers the processor has. Its precision is that of the array
-it was loaded from, so one kernel serves float32 and float64. Scalars mix in freely.
+it was loaded from, so one kernel serves float32 and float64. Scalars mix in freely. Two values
+can be loaded as one of twice the width, which keeps the processor busy along a long polynomial.
 """
 
 import operator
@@ -18,16 +19,16 @@ type Lanes = Any  # exists in compiled code only
 
 
 class LanesType(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, width: int = WIDTH) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Lanes({dtype}, {width})")
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: LanesType) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
+        super().__init__(manager, kind, ir.VectorType(element, kind.width))
 
 
 def call_llvm(builder: Any, name: str, *values: Any) -> Any:
@@ -36,7 +37,7 @@ def call_llvm(builder: Any, name: str, *values: Any) -> Any:
     bits = 32 if isinstance(vector.element, ir.FloatType) else 64
     signature = ir.FunctionType(vector, [vector] * len(values))
     function = cgutils.get_or_insert_function(
-        builder.module, signature, f"llvm.{name}.v{WIDTH}f{bits}"
+        builder.module, signature, f"llvm.{name}.v{vector.count}f{bits}"
     )
     return builder.call(function, values)
 
@@ -53,7 +54,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, target: LanesType
     empty = ir.Constant(context.get_value_type(target), ir.Undefined)
     scalar = context.cast(builder, value, kind, target.dtype)
     first = builder.insert_element(empty, scalar, ir.Constant(ir.IntType(32), 0))
-    return _shuffle(builder, first, [0] * WIDTH)
+    return _shuffle(builder, first, [0] * target.width)
 
 
 def _common_type(*kinds: Any) -> LanesType | None:
@@ -126,7 +127,7 @@ def if_less(context: Any, x: Any, y: Any, then: Any, otherwise: Any) -> Any:
 @intrinsic
 def filled(context: Any, like: Any, value: Any) -> Any:
     """`value` in every lane, at the precision of the array or lanes `like`."""
-    kind = LanesType(like.dtype)
+    kind = like if isinstance(like, LanesType) else LanesType(like.dtype)
     return kind(like, value), lambda c, b, sig, args: _spread(c, b, args[1], value, kind)
 
 
@@ -155,7 +156,18 @@ def lane(context: Any, x: Any, index: Any) -> Any:
     return types.float64(x, types.intp), generate
 
 
-def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+@intrinsic
+def fold(context: Any, x: Any) -> Any:
+    """The sum of a pair's two values."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves = (list(range(first, first + WIDTH)) for first in (0, WIDTH))
+        return builder.fadd(*(_shuffle(builder, values[0], half) for half in halves))
+
+    return LanesType(x.dtype)(x), generate
+
+
+def _pointer(context: Any, builder: Any, signature: Any, values: Any, to: LanesType) -> Any:
     """Address of array[index]; axes that the index leaves out start at 0."""
     kind, index_kind = signature.args[:2]
     array = context.make_array(kind)(context, builder, values[0])
@@ -166,21 +178,25 @@ def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     position = [context.cast(builder, *index, types.intp) for index in indices]
     position += [context.get_constant(types.intp, 0)] * (kind.ndim - len(position))
     address = cgutils.get_item_pointer(context, builder, kind, array, position)
-    return builder.bitcast(address, context.get_value_type(LanesType(kind.dtype)).as_pointer())
+    return builder.bitcast(address, context.get_value_type(to).as_pointer())
 
 
-@intrinsic
-def load(context: Any, array: Any, index: Any) -> Any:
-    """The 16 values from array[index] on. Bounds are not checked."""
-    return LanesType(array.dtype)(array, index), lambda c, b, sig, args: b.load(
-        _pointer(c, b, sig, args), align=4
-    )
+def _reader(width: int) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _pointer(context, builder, signature, values, signature.return_type)
+        return builder.load(pointer, align=4)
+
+    return intrinsic(lambda _, array, at: (LanesType(array.dtype, width)(array, at), generate))
+
+
+# The 16, or 32, values from array[index] on. Bounds are not checked.
+load, load_pair = _reader(WIDTH), _reader(2 * WIDTH)
 
 
 def _writer(new_value: Callable[..., Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = _pointer(context, builder, signature, values)
-        kind = LanesType(signature.args[0].dtype)
+        kind = LanesType(signature.args[0].dtype, getattr(signature.args[2], "width", WIDTH))
+        pointer = _pointer(context, builder, signature, values, kind)
         value = _spread(context, builder, values[2], signature.args[2], kind)
         builder.store(new_value(builder, pointer, value), pointer, align=4)
 

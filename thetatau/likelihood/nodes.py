@@ -11,7 +11,19 @@ import numpy as np
 
 from .curves import NORMAL_PEAK, probit_below, probit_between
 from .jit import inlined
-from .lanes import WIDTH, Lanes, accumulate, filled, lane, largest, load, store, total
+from .lanes import (
+    WIDTH,
+    Lanes,
+    accumulate,
+    filled,
+    fold,
+    lane,
+    largest,
+    load,
+    load_pair,
+    store,
+    total,
+)
 from .layout import (
     CROSS_LOADING,
     DEPENDENCE,
@@ -24,9 +36,12 @@ from .layout import (
     Parameters,
     starts,
 )
+from .rejection import MOST_ROUNDS
 from .special import exp, log
 from .times import (
     BASE,
+    DRAWN_THETA,
+    DRAWN_U,
     E_D,
     E_DD,
     E_U,
@@ -47,11 +62,12 @@ CENTRE, WIDTH_OF_THETA, U_CENTRE, U_TREND, U_WIDTH = range(5)
 _UPPER, _ON_THETA, _ON_TAU, _ON_TIME, _INTENSITY, _GAP = range(6)
 _LOWER = 4  # sums only
 _FACTORS_PER_LOG = 8
-_MOST_ROUNDS = 100_000
+_CERTAIN = 9.0  # a probit whose probability rounds to 1
 
 
 class ScoredCells(NamedTuple):
     person_start: np.ndarray
+    middle_start: np.ndarray  # by person: scores between an item's lowest and highest come last
     row: np.ndarray  # twice the category's row, plus 1 if the cell has a time
     log_time: np.ndarray
 
@@ -72,12 +88,18 @@ class Nodes(NamedTuple):
 
 
 def scored_cells(observations: Observations) -> ScoredCells:
-    scored = observations.category >= 0
+    scored = np.flatnonzero(observations.category >= 0)
+    category, persons = observations.category[scored], len(observations.group)
+    highest = np.diff(observations.threshold_start)[observations.item[scored]]
+    middle, person = (category > 0) & (category < highest), observations.person[scored]
+    person_start = starts(np.bincount(person, minlength=persons))
+    scored = scored[np.argsort(2 * person.astype(np.int64) + middle, kind="stable")]
     log_time = observations.log_time[scored]
     return ScoredCells(
-        starts(np.bincount(observations.person[scored], minlength=len(observations.group))),
+        person_start,
+        person_start[1:] - np.bincount(person[middle], minlength=persons),
         (2 * observations.row[scored] + ~np.isnan(log_time)).astype(np.uint32),
-        np.nan_to_num(log_time),
+        np.nan_to_num(log_time, copy=False),
     )
 
 
@@ -86,11 +108,13 @@ class Work(NamedTuple):
     sums: np.ndarray  # gradients by the lines' columns, still spread over lanes
     by_probit: np.ndarray  # of the person at hand: by block and cell
     by_lower: np.ndarray
-    points: np.ndarray  # θ, u, τ, the derivative by τ, and the density, by block
-    proposals: np.ndarray
+    points: np.ndarray  # by block: the rows below
+    noise: np.ndarray  # standard normal, for proposals of θ and u
+    used_noise: np.ndarray  # how many of its lanes must be drawn again
 
 
-_THETA, _U, _TAU, _BY_TAU, _DENSITY = range(5)
+# A node, the scores' log-likelihood there with its derivatives, and the posterior density.
+_THETA, _U, _TAU, _SCORES, _BY_THETA, _BY_TAU, _DENSITY = range(7)
 
 
 def prepare(rule: Nodes, parameters: Parameters, layout: Layout) -> Work:
@@ -117,53 +141,67 @@ def prepare(rule: Nodes, parameters: Parameters, layout: Layout) -> Work:
     return Work(
         lines,
         np.zeros((rows, 5, WIDTH), dtype),
+        np.empty((rule.most_cells + 2, WIDTH), dtype),
         np.empty((rule.most_cells, WIDTH), dtype),
-        np.empty((rule.most_cells, WIDTH), dtype),
-        np.empty((rule.most_blocks, 5, WIDTH), dtype),
+        np.empty((rule.most_blocks, _DENSITY + 1, WIDTH), dtype),
         np.empty((2, WIDTH), dtype),
+        np.full(1, WIDTH),
     )
 
 
 @inlined
 def _log_likelihood(
     cells: ScoredCells, work: Work, person: int, theta: Lanes, tau: Lanes, slot: int
-) -> tuple[Lanes, Lanes, Lanes]:
-    """The log probability of a person's scores, and its derivatives by θ and τ."""
-    lines = work.lines
-    value = by_theta = by_tau = filled(theta, 0.0)
-    stop = cells.person_start[person + 1]
-    for start in range(cells.person_start[person], stop, _FACTORS_PER_LOG):
-        product = filled(theta, 1.0)
-        for cell in range(start, min(start + _FACTORS_PER_LOG, stop)):
-            row = cells.row[cell]
-            late = cells.log_time[cell] - lines[row, _INTENSITY]
-            probit = lines[row, _UPPER] + lines[row, _ON_TIME] * late
-            probit = probit + theta * lines[row, _ON_THETA] + tau * lines[row, _ON_TAU]
-            if lines[row, _GAP] > 0:
-                exponent, slope, by_lower = probit_between(probit, probit - lines[row, _GAP])
-                store(work.by_lower, slot, by_lower)
-                slope += by_lower
-            else:
-                exponent, factor, slope = probit_below(probit)
-                product *= factor
-            store(work.by_probit, slot, slope)
-            slot += 1
-            value += exponent
-            by_theta += slope * lines[row, _ON_THETA]
-            by_tau += slope * lines[row, _ON_TAU]
-        value += log(product)
-    return value, by_theta, by_tau
+) -> Lanes:
+    """The log probability of a person's scores. Their derivatives are kept from `slot` on."""
+    lines, slopes = work.lines, work.by_probit
+    first, stop = cells.person_start[person], cells.person_start[person + 1]
+    middle, shift = cells.middle_start[person], slot - first
+    for cell in range(first, stop):
+        row = cells.row[cell]
+        late = filled(theta, cells.log_time[cell]) - lines[row, _INTENSITY]
+        probit = lines[row, _UPPER] + late * lines[row, _ON_TIME]
+        probit += theta * lines[row, _ON_THETA] + tau * lines[row, _ON_TAU]
+        store(slopes, cell + shift, probit)
+
+    # An odd cell out is paired with a certainty, in the place of whatever follows it.
+    following = load(slopes, middle + shift)
+    store(slopes, middle + shift, _CERTAIN)
+    both = filled(load_pair(slopes, slot), 0.0)
+    for start in range(first, middle, 2 * _FACTORS_PER_LOG):
+        product = filled(both, 1.0)
+        for cell in range(start, min(start + 2 * _FACTORS_PER_LOG, middle), 2):
+            exponent, factor, slope = probit_below(load_pair(slopes, cell + shift))
+            store(slopes, cell + shift, slope)
+            both += exponent
+            product *= factor
+        both += log(product)
+    store(slopes, middle + shift, following)
+
+    value = fold(both)
+    for cell in range(middle, stop):
+        upper = load(slopes, cell + shift)
+        between, by_upper, by_lower = probit_between(upper, upper - lines[cells.row[cell], _GAP])
+        store(slopes, cell + shift, by_upper + by_lower)
+        store(work.by_lower, cell + shift, by_lower)
+        value += between
+    return value
 
 
-def integrate(
-    rule: Nodes,
-    work: Work,
-    parameters: Parameters,
-    layout: Layout,
-    state: np.ndarray,
-    person: int,
-    seat: int,
-) -> None:
+@inlined
+def _derivatives(cells: ScoredCells, work: Work, person: int, slot: int) -> tuple[Lanes, Lanes]:
+    """Of the log probability that was kept at `slot`, by θ and τ."""
+    first = cells.person_start[person]
+    by_theta = by_tau = filled(work.lines, 0.0)
+    for cell in range(first, cells.person_start[person + 1]):
+        row, slope = cells.row[cell], load(work.by_probit, slot + cell - first)
+        by_theta += slope * work.lines[row, _ON_THETA]
+        by_tau += slope * work.lines[row, _ON_TAU]
+    return by_theta, by_tau
+
+
+@inlined
+def _integrate(rule: Nodes, work: Work, state: np.ndarray, person: int, seat: int) -> None:
     """Fill in the person's likelihood and moments."""
     place, points = rule.placement, work.points
     mean, spread = state[MEAN, seat], state[SPREAD, seat]
@@ -175,7 +213,10 @@ def integrate(
         theta = place[person, CENTRE] + place[person, WIDTH_OF_THETA] * x
         u = place[person, U_CENTRE] + place[person, U_TREND] * x + place[person, U_WIDTH] * y
         tau = state[BASE, seat] + state[TREND, seat] * theta + spread * u
-        value, _, by_tau = _log_likelihood(rule.cells, work, person, theta, tau, block * count)
+        value = _log_likelihood(rule.cells, work, person, theta, tau, block * count)
+        by_theta, by_tau = _derivatives(rule.cells, work, person, block * count)
+        store(points, (block, _SCORES), value)
+        store(points, (block, _BY_THETA), by_theta)
         d = theta - mean
         value += load(rule.log_weight, source) - 0.5 * (state[PRECISION, seat] * d * d + u * u)
         peak = max(peak, largest(value))
@@ -210,25 +251,59 @@ def _area(placement: np.ndarray, person: int) -> float:
 
 
 def add_gradient(
+    rule: Nodes,
+    work: Work,
+    parameters: Parameters,
+    layout: Layout,
+    state: np.ndarray,
+    persons: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    for seat in range(WIDTH):
+        if persons[seat] >= 0:
+            _integrate(rule, work, state, persons[seat], seat)
+            _add_person(rule, work, state, persons[seat], seat, weights[seat])
+
+
+def describe(
+    rule: Nodes,
+    work: Work,
+    parameters: Parameters,
+    layout: Layout,
+    state: np.ndarray,
+    persons: np.ndarray,
+    drawing: bool,
+    rng: np.random.Generator,
+) -> None:
+    for seat in range(WIDTH):
+        if persons[seat] >= 0:
+            _integrate(rule, work, state, persons[seat], seat)
+            if drawing:
+                drawn = _draw(rule, work, state, persons[seat], seat, rng)
+                state[DRAWN_THETA, seat], state[DRAWN_U, seat] = drawn
+
+
+@inlined
+def _add_person(
     rule: Nodes, work: Work, state: np.ndarray, person: int, seat: int, weight: float
 ) -> None:
     cells, points = rule.cells, work.points
     scale = weight * _area(rule.placement, person) / state[MASS, seat]
-    slot = 0
+    first, stop = cells.person_start[person], cells.person_start[person + 1]
     for block in range(rule.blocks[person]):
-        share = load(points, (block, _DENSITY)) * scale
+        share, shift = load(points, (block, _DENSITY)) * scale, block * (stop - first) - first
         theta, tau = load(points, (block, _THETA)), load(points, (block, _TAU))
-        for cell in range(cells.person_start[person], cells.person_start[person + 1]):
+        for cell in range(first, stop):
             row = cells.row[cell]
-            slope = share * load(work.by_probit, slot)
-            late = cells.log_time[cell] - work.lines[row, _INTENSITY]
+            slope = share * load(work.by_probit, cell + shift)
+            late = filled(theta, cells.log_time[cell]) - work.lines[row, _INTENSITY]
             accumulate(work.sums, (row, _UPPER), slope)
             accumulate(work.sums, (row, _ON_THETA), slope * theta)
             accumulate(work.sums, (row, _ON_TAU), slope * tau)
             accumulate(work.sums, (row, _ON_TIME), slope * late)
-            if work.lines[row, _GAP] > 0:
-                accumulate(work.sums, (row, _LOWER), share * load(work.by_lower, slot))
-            slot += 1
+        for cell in range(cells.middle_start[person], stop):
+            by_lower = share * load(work.by_lower, cell + shift)
+            accumulate(work.sums, (cells.row[cell], _LOWER), by_lower)
 
 
 def collect_gradient(
@@ -267,48 +342,58 @@ def collect_gradient(
                 by[DEPENDENCE, item] += timed * (residual + pi * linear) / (1 - pi * pi)
 
 
-def draw(
+@inlined
+def _draw(
     rule: Nodes, work: Work, state: np.ndarray, person: int, seat: int, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Draw θ and u exactly, by rejection.
 
     The scores' log-likelihood is concave, so any mixture of tangent planes lies above it, and the
-    normal given the times, tilted by that plane, is an envelope. It starts from tangents near the
-    posterior mean, and each round of rejected proposals tightens it.
+    normal given the times, tilted by that plane, is an envelope. It starts from the posterior's
+    own mixture of the tangents at the nodes, and each round of rejected proposals tightens it.
     """
     mean, sd, spread = state[MEAN, seat], state[PRECISION, seat] ** -0.5, state[SPREAD, seat]
-    trend = state[TREND, seat]
+    trend, points, noise = state[TREND, seat], work.points, work.noise
     tau_at_mean = state[BASE, seat] + trend * mean
-    # In standard units v = (θ − mean) / sd and u, where the prior is N(0, 1) twice.
-    variance = max(state[E_DD, seat] - state[E_D, seat] ** 2, 1e-12)
-    u_on_d = (state[E_UD, seat] - state[E_U, seat] * state[E_D, seat]) / variance
-    for point in range(WIDTH):
-        offset = math.sqrt(variance) * 0.08 * (point - 7.5)
-        work.proposals[0, point] = (state[E_D, seat] + offset) / sd
-        work.proposals[1, point] = state[E_U, seat] + u_on_d * offset
 
-    height = tilt_v = tilt_u = 0.0  # a probability is at most 1
-    for attempt in range(_MOST_ROUNDS):
-        v, u = load(work.proposals, 0), load(work.proposals, 1)
+    # In standard units v = (θ − mean) / sd and u, where the prior is N(0, 1) twice.
+    mass = heights = on_theta = on_tau = filled(rule.x, 0.0)
+    for block in range(rule.blocks[person]):
+        density = load(points, (block, _DENSITY))
+        by_theta, by_tau = load(points, (block, _BY_THETA)), load(points, (block, _BY_TAU))
+        rise = by_theta * (load(points, (block, _THETA)) - mean)
+        rise += by_tau * (load(points, (block, _TAU)) - tau_at_mean)
+        mass += density
+        heights += density * (load(points, (block, _SCORES)) - rise)
+        on_theta += density * by_theta
+        on_tau += density * by_tau
+    inverse = 1 / total(mass)
+    height, tilt_u = total(heights) * inverse, total(on_tau) * inverse * spread
+    tilt_v = total(on_theta + trend * on_tau) * inverse * sd
+
+    for _ in range(MOST_ROUNDS):
+        # A proposal after the accepted one was never looked at, so its noise is still fresh.
+        for point in range(work.used_noise[0]):
+            noise[0, point], noise[1, point] = rng.standard_normal(), rng.standard_normal()
+        v, u = tilt_v + load(noise, 0), tilt_u + load(noise, 1)
         theta, tau = mean + sd * v, tau_at_mean + (trend * sd) * v + spread * u
-        value, by_theta, by_tau = _log_likelihood(rule.cells, work, person, theta, tau, 0)
+        value = _log_likelihood(rule.cells, work, person, theta, tau, 0)
         shortfall = height + tilt_v * v + tilt_u * u - value
-        for point in range(WIDTH if attempt else 0):
+        for point in range(WIDTH):
+            work.used_noise[0] = point + 1
             if rng.standard_exponential() > lane(shortfall, point):
                 return mean + sd * lane(v, point), lane(u, point)
 
+        by_theta, by_tau = _derivatives(rule.cells, work, person, 0)
         by_v, by_u = (by_theta + trend * by_tau) * sd, by_tau * spread
         at_origin = value - by_v * v - by_u * u
         for point in range(WIDTH):
             # The mixture with this tangent whose envelope has the least mass.
-            rise = lane(at_origin, point) - height
+            lift = lane(at_origin, point) - height
             turn_v, turn_u = lane(by_v, point) - tilt_v, lane(by_u, point) - tilt_u
-            gain = -(rise + tilt_v * turn_v + tilt_u * turn_u)
+            gain = -(lift + tilt_v * turn_v + tilt_u * turn_u)
             if gain > 0:
                 share = min(gain / (turn_v * turn_v + turn_u * turn_u), 1.0)
-                height += share * rise
+                height += share * lift
                 tilt_v, tilt_u = tilt_v + share * turn_v, tilt_u + share * turn_u
-        for point in range(WIDTH):
-            work.proposals[0, point] = tilt_v + rng.standard_normal()
-            work.proposals[1, point] = tilt_u + rng.standard_normal()
     return math.nan, math.nan

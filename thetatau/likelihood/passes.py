@@ -7,10 +7,10 @@ import numpy as np
 from numba.extending import overload
 
 from . import grid, nodes, times
-from .jit import HOT, INNER, kernel
-from .lanes import WIDTH, if_less, lane, load, store, total
+from .jit import HOT, INNER, inner, kernel
+from .lanes import WIDTH, if_less, lane, load, total
 from .layout import Layout, unpack
-from .times import BASE, E_D, E_DD, E_U, E_UD, E_UU, MEAN, SPREAD, TREND
+from .times import BASE, DRAWN_THETA, DRAWN_U, E_D, E_DD, E_U, E_UD, E_UU, MEAN, SPREAD, TREND
 
 type Rule = grid.Grid | nodes.Nodes
 
@@ -33,11 +33,11 @@ def _by_rule(name: str, **options: Any) -> Callable[..., Any]:
     return step
 
 
-_prepare = _by_rule("prepare", **INNER)
-_integrate = _by_rule("integrate", forceinline=True, **HOT)
+# Both steps integrate a batch: `persons` is by seat, with -1 for a seat to leave out.
 _add_gradient = _by_rule("add_gradient", forceinline=True, **HOT)
+_describe = _by_rule("describe", forceinline=True, **HOT)
+_prepare = _by_rule("prepare", **INNER)
 _collect_gradient = _by_rule("collect_gradient", **HOT)
-_draw = _by_rule("draw", forceinline=True, **HOT)
 
 
 @kernel
@@ -56,19 +56,21 @@ def gradient_pass(
     """
     parameters = unpack(flat, layout.sizes)
     gaussian, work = times.prepare(parameters, layout), _prepare(rule, parameters, layout)
-    state, batch_weights = gaussian.state, np.empty(WIDTH)
+    state, persons, batch_weights = gaussian.state, np.empty(WIDTH, np.int64), np.empty(WIDTH)
     value = 0.0
     for stretch in range(len(bounds) - 1):
         first, stop = bounds[stretch], bounds[stretch + 1]
         for batch in range(first // WIDTH, (stop + WIDTH - 1) // WIDTH):
+            anyone = False
+            for seat in range(WIDTH):
+                place = batch * WIDTH + seat
+                batch_weights[seat] = weights[place] if first <= place < stop else 0.0
+                persons[seat] = layout.person[place] if batch_weights[seat] != 0 else -1
+                anyone |= persons[seat] >= 0
+            if not anyone:
+                continue
             times.condition(gaussian, parameters, layout, batch)
-            store(batch_weights, 0, 0.0)
-            for place in range(max(first, batch * WIDTH), min(stop, (batch + 1) * WIDTH)):
-                if weights[place] != 0:
-                    person, seat = layout.person[place], place - batch * WIDTH
-                    batch_weights[seat] = weights[place]
-                    _integrate(rule, work, parameters, layout, state, person, seat)
-                    _add_gradient(rule, work, state, person, seat, weights[place])
+            _add_gradient(rule, work, parameters, layout, state, persons, batch_weights)
             weight = load(batch_weights, 0)
             weighted = weight * times.log_likelihood(state)
             value += total(if_less(0.0, weight * weight, weighted, 0.0))
@@ -81,6 +83,23 @@ def gradient_pass(
 
 @kernel
 def person_pass(
+    flats: np.ndarray,
+    rows: np.ndarray,
+    layout: Layout,
+    rule: Rule,
+    wanted: np.ndarray,
+    drawing: bool,
+    rng: np.random.Generator,
+    results: np.ndarray,
+) -> None:
+    """For these rows of `flats`, write the wanted persons' log-likelihood and moments to the same
+    rows of `results` and, if `drawing`, a θ and a τ."""
+    for row in rows:
+        _describe_persons(flats[row], layout, rule, wanted, drawing, rng, results[row])
+
+
+@inner
+def _describe_persons(
     flat: np.ndarray,
     layout: Layout,
     rule: Rule,
@@ -89,29 +108,31 @@ def person_pass(
     rng: np.random.Generator,
     result: np.ndarray,
 ) -> None:
-    """Write the wanted persons' log-likelihood and moments and, if `drawing`, a θ and a τ."""
     parameters = unpack(flat, layout.sizes)
     gaussian, work = times.prepare(parameters, layout), _prepare(rule, parameters, layout)
-    state = gaussian.state
+    state, persons = gaussian.state, np.empty(WIDTH, np.int64)
     for batch in range(len(layout.group)):
-        times.condition(gaussian, parameters, layout, batch)
+        anyone = False
         for seat in range(WIDTH):
             person = layout.person[batch * WIDTH + seat]
-            if person < 0 or not wanted[person]:
+            persons[seat] = person if person >= 0 and wanted[person] else -1
+            anyone |= persons[seat] >= 0
+        if not anyone:
+            continue
+        times.condition(gaussian, parameters, layout, batch)
+        _describe(rule, work, parameters, layout, state, persons, drawing, rng)
+        log_likelihood = times.log_likelihood(state)
+        _, tau, _, _, tau_variance = times.posterior_moments(state)
+        for seat in range(WIDTH):
+            person = persons[seat]
+            if person < 0:
                 continue
-            _integrate(rule, work, parameters, layout, state, person, seat)
             if drawing:
-                theta, u = _draw(rule, work, state, person, seat, rng)
+                theta, u = state[DRAWN_THETA, seat], state[DRAWN_U, seat]
                 result[THETA, person] = theta
                 result[TAU, person] = (
                     state[BASE, seat] + state[TREND, seat] * theta + state[SPREAD, seat] * u
                 )
-        log_likelihood = times.log_likelihood(state)
-        _, tau, _, _, tau_variance = times.posterior_moments(state)
-        for seat in range(WIDTH):
-            person = layout.person[batch * WIDTH + seat]
-            if person < 0 or not wanted[person]:
-                continue
             d, u = state[E_D, seat], state[E_U, seat]
             result[LOG_LIKELIHOOD, person] = lane(log_likelihood, seat)
             result[THETA_MEAN, person] = state[MEAN, seat] + d

@@ -1,6 +1,8 @@
 """Choosing the grid, or each person's nodes, for given parameters."""
 
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -34,7 +36,17 @@ _MOST_BLOCKS = 1024
 THETA_NODES = np.array([8, 16, 32, 64, 128, 256])
 U_NODES = np.array([2, 4, 8, 16, 32])
 _NODE_TOLERANCE = 2e-3  # per person, at level 0
-_NO_DRAWS = np.random.default_rng(0)
+NO_DRAWS = np.random.default_rng(0)
+_CELLS_PER_PIECE = 100_000  # below this, handing work to a thread costs more than it saves
+
+# Like `map`, which it is by default; a thread pool's shares the pieces out.
+type Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+
+def pieces(layout: Layout, cells: int) -> list[int]:
+    """The seats at which to cut the persons into about equal parts, for threads to share."""
+    count = min(cells // _CELLS_PER_PIECE // 2 * 2, 16) or 1
+    return [len(layout.group) * piece // count * WIDTH for piece in range(count + 1)]
 
 
 def _ability_sd(parameters: Parameters) -> np.ndarray:
@@ -43,10 +55,11 @@ def _ability_sd(parameters: Parameters) -> np.ndarray:
     return np.sqrt(population[RESIDUAL_VARIANCE] + from_speed)
 
 
-def steepness(flat: np.ndarray, sizes: Sizes) -> float:
-    """How sharply the steepest item cuts a posterior off, which is what strains a rule."""
-    items = unpack(flat, sizes).items
-    return float(np.sqrt(((1 + items[SLOPE] ** 2) / (1 - items[DEPENDENCE] ** 2)).max()))
+def steepness(flats: np.ndarray, sizes: Sizes) -> np.ndarray:
+    """By row: how sharply the steepest item cuts a posterior off, which is what strains a rule."""
+    positions = unpack(np.arange(flats.shape[-1]), sizes).items
+    slope, pi = flats[..., positions[SLOPE]], flats[..., positions[DEPENDENCE]]
+    return np.sqrt(((1 + slope**2) / (1 - pi**2)).max(axis=-1))
 
 
 def choose_grid(
@@ -74,7 +87,9 @@ def choose_grid(
     half = int(np.ceil(reach / (WIDTH * step)))
     first = float((np.round(means.mean() / step) - half * WIDTH) * step)
     theta = first + step * np.arange(2 * half * WIDTH).reshape(-1, WIDTH)
-    return Grid(theta.astype(dtype), first, step, bundles)
+    guess = means.mean() + bundles.standing * np.hypot(_ability_sd(parameters).mean(), means.std())
+    first_block = np.clip((guess - first) / (WIDTH * step) - 0.5, 0, len(theta) - 2)
+    return Grid(theta.astype(dtype), first, step, first_block.astype(np.int64), bundles)
 
 
 def _line_rule(count: int, even: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -129,10 +144,19 @@ def doubled(size: np.ndarray, theta: int = 1, u: int = 1) -> np.ndarray:
     return np.minimum(size + np.array([[theta], [u]]), [[len(THETA_NODES) - 1], [len(U_NODES) - 1]])
 
 
-def evaluate(flat: np.ndarray, layout: Layout, rule: passes.Rule, wanted: np.ndarray) -> np.ndarray:
-    result = np.zeros((passes.RESULT_ROWS, len(wanted)))
-    passes.person_pass(flat, layout, rule, wanted, False, _NO_DRAWS, result)
-    return result
+def _evaluate(
+    flat: np.ndarray, layout: Layout, rule: Nodes, wanted: np.ndarray, share: Mapper
+) -> np.ndarray:
+    result = np.zeros((1, passes.RESULT_ROWS, len(wanted)))
+
+    def fill(seated: np.ndarray) -> None:
+        own, seated = np.zeros_like(wanted), seated[seated >= 0]
+        own[seated] = wanted[seated]
+        passes.person_pass(flat[None], np.arange(1), layout, rule, own, False, NO_DRAWS, result)
+
+    cells = int(np.diff(rule.cells.person_start)[wanted].sum())
+    list(share(fill, np.split(layout.person, pieces(layout, cells)[1:-1])))
+    return result[0]
 
 
 def first_placement(flat: np.ndarray, observations: Observations) -> np.ndarray:
@@ -145,7 +169,12 @@ def first_placement(flat: np.ndarray, observations: Observations) -> np.ndarray:
 
 
 def place_nodes(
-    flat: np.ndarray, layout: Layout, cells: ScoredCells, placement: np.ndarray, dtype: type
+    flat: np.ndarray,
+    layout: Layout,
+    cells: ScoredCells,
+    placement: np.ndarray,
+    dtype: type,
+    share: Mapper,
 ) -> np.ndarray:
     """Move the nodes to each posterior's own mean and covariance (Naylor and Smith, 1982)."""
     placement = placement.copy()
@@ -154,7 +183,7 @@ def place_nodes(
         # Those who have not settled after a while have a shape that needs more nodes to see.
         size = np.repeat([[min(attempt // 4, 3)], [1 + min(attempt // 8, 1)]], len(placement), 1)
         rule = build_nodes(size, placement, cells, dtype, placing=True)
-        found, old = evaluate(flat, layout, rule, moving)[:, moving], placement[moving]
+        found, old = _evaluate(flat, layout, rule, moving, share)[:, moving], placement[moving]
         new = old.copy()
         new[:, CENTRE], new[:, U_CENTRE] = found[passes.THETA_MEAN], found[passes.U_MEAN]
         widths = [WIDTH_OF_THETA, U_WIDTH]
@@ -180,6 +209,7 @@ def size_nodes(
     placement: np.ndarray,
     level: int,
     dtype: type,
+    share: Mapper,
 ) -> np.ndarray:
     """Double each person's nodes, for θ and for u, until doubling changes next to nothing."""
     tolerance = max(_NODE_TOLERANCE / 8**level, 200 * float(np.finfo(dtype).eps))
@@ -187,7 +217,7 @@ def size_nodes(
     growing = np.ones(len(placement), bool)
 
     def measure(size: np.ndarray) -> np.ndarray:
-        found = evaluate(flat, layout, build_nodes(size, placement, cells, dtype), growing)
+        found = _evaluate(flat, layout, build_nodes(size, placement, cells, dtype), growing, share)
         # The moments count too: two log-likelihoods can agree by chance, their gradients not.
         width = placement[:, WIDTH_OF_THETA]
         moments = [found[passes.THETA_MEAN] / width, found[passes.THETA_VARIANCE] / width**2 / 2]

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
-from .lanes import WIDTH, call_llvm, larger, unary
+from .lanes import call_llvm, larger, unary
 
 
 class _Format(NamedTuple):
@@ -36,11 +36,11 @@ def _format(x: Any) -> _Format:
 
 
 def _constant(like: Any, value: float) -> Any:
-    return ir.Constant(like.type, [value] * WIDTH)
+    return ir.Constant(like.type, [value] * like.type.count)
 
 
 def _as_integers(builder: Any, x: Any) -> Any:
-    return builder.bitcast(x, ir.VectorType(ir.IntType(_format(x).bits), WIDTH))
+    return builder.bitcast(x, ir.VectorType(ir.IntType(_format(x).bits), x.type.count))
 
 
 def _multiply_add(builder: Any, x: Any, factor: float, addend: Any) -> Any:

@@ -32,7 +32,8 @@ from .special import log
 MEAN, PRECISION, BASE, TREND, SPREAD, LOG_TIMES, PRIOR_ABILITY, PRIOR_SPEED = range(8)
 # Given the scores too, with d = θ − mean. Their likelihood is exp(PEAK) MASS √precision.
 PEAK, MASS, E_D, E_DD, E_U, E_UD, E_UU = range(8, 15)
-STATE_ROWS = 15
+DRAWN_THETA, DRAWN_U = range(15, 17)
+STATE_ROWS = 17
 _LOG_ROOT_TAU = 0.5 * math.log(2 * math.pi)
 _TIME_FIELDS = (INTENSITY, SPEED_LOADING, CROSS_LOADING, TIME_SD)
 

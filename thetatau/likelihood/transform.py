@@ -16,6 +16,7 @@ from .layout import (
     Sizes,
     unpack,
 )
+from .standardised import Standardisation, pull_back, to_plain
 
 # Rows of Transform.numbers and Transform.links.
 LOWER, UPPER, MU, SIGMA = range(4)
@@ -38,6 +39,7 @@ class Transform(NamedTuple):
     is_gap: np.ndarray  # by threshold
     covariance: np.ndarray  # of the covariates
     correlation: bool  # the link of θ and τ is declared as ρ, not as an effect
+    standardisation: Standardisation
 
 
 @register_jitable(**INNER)
@@ -102,6 +104,7 @@ def _explained(
 @brief_kernel
 def forward(x: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
     """Return the free parameters' values and the kernels' vector."""
+    x = to_plain(x, transform.standardisation)
     values, flat = np.empty(len(x)), np.empty(len(transform.source))
     for free in range(len(x)):
         bounds = transform.numbers[LOWER, free], transform.numbers[UPPER, free]
@@ -179,6 +182,7 @@ def backward(
     `log_priors` receives each free parameter's log prior as a density of its value.
     """
     numbers, links = transform.numbers, transform.links
+    x = to_plain(x, transform.standardisation)
     _undo_scaling(values, transform, by_flat)
     for entry in range(len(by_flat)):
         if transform.source[entry] >= 0:
@@ -207,4 +211,4 @@ def backward(
             log_priors[free] = density
             log_prior += density + log_slope
         gradient[free] += by_value[free] * slope
-    return log_prior, gradient
+    return log_prior + pull_back(x, transform.standardisation, with_prior, gradient), gradient

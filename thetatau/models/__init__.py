@@ -1,12 +1,12 @@
 """The model description, its parameters and the factories. Nothing here samples."""
 
 from .anchors import published_items
-from .describing import NAMED_MODELS, describe
+from .describing import NAMED_MODELS as NAMED_MODELS
+from .describing import describe
 from .description import Description
 from .factories import costa_m1, costa_m2, costa_m3, joint, m1, m2, m3, m4, m5
 
 __all__ = [
-    "NAMED_MODELS",
     "Description",
     "costa_m1",
     "costa_m2",

@@ -119,7 +119,8 @@ def read_anchor(anchor: Anchor, items: pd.Index, link: str, partial_credit: str)
         anchor["intercept"] = anchor["intercept"].expand_dims(threshold=[1], axis=1)
     anchor = anchor.reindex(item=list(items)).transpose("item", ...)
     _check_values(anchor, link, partial_credit)
-    return anchor.drop_attrs()
+    anchor.attrs = {}
+    return anchor
 
 
 def _check_values(anchor: xr.Dataset, link: str, partial_credit: str) -> None:

@@ -19,6 +19,8 @@ from .specification import RELEASED, Specification
 
 type Items = bool | Iterable[str]
 
+_READER_ARGUMENTS = ("weight", "group", "school", "design")
+
 
 class Options(TypedDict, total=False):
     """What every factory takes. See `joint`."""
@@ -70,6 +72,11 @@ def describe(name: str, data: Responses, **options: Unpack[Structure]) -> Descri
         )
     allowed = (Structure if name == "joint" else Options).__optional_keys__
     if extra := sorted(set(options) - allowed):
+        if roles := [f"{key}=" for key in extra if key.removesuffix("s") in _READER_ARGUMENTS]:
+            raise ValueError(
+                f"{name} does not take {listing(roles)}. Pass weight=, group=, school= and design= "
+                "to the reader, such as read_wide; the model finds them in the data."
+            )
         if set(extra) <= Structure.__optional_keys__:
             raise ValueError(f"{name} settles {listing(extra)} itself. Use models.joint instead.")
         raise unknown(f"argument of {name}", extra, sorted(allowed))

@@ -41,17 +41,22 @@ class Description:
 
     @cached_property
     def weights(self) -> np.ndarray | None:
-        """What multiplies each person's marginal log-likelihood, with mean 1."""
+        """What multiplies each person's marginal log-likelihood. Those above 0 have mean 1."""
         raw, groups, spec = self.data.weights, self.data.groups, self.specification
         if raw is None or spec.weighting == "none":
             return None
         if groups is not None and (spec.invariance or spec.weighting == "equal_groups"):
             totals = np.bincount(groups.codes, raw)
-            share = np.bincount(groups.codes) if spec.invariance else np.ones(len(totals))
+            share = np.bincount(groups.codes, raw > 0) if spec.invariance else np.ones(len(totals))
             raw = raw * (share / np.where(totals > 0, totals, 1.0))[groups.codes]
         if not raw.sum() > 0:
             raise ValueError(f"All {len(raw)} weights are 0. Select persons who have weight.")
-        return raw / raw.mean()
+        return raw / raw[raw > 0].mean()
+
+    @cached_property
+    def sample_size(self) -> int:
+        """The number of persons who inform the parameters, which the weights add up to."""
+        return self.data.n_persons if self.weights is None else int(np.count_nonzero(self.weights))
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -85,13 +90,13 @@ class Description:
 
     def _mean(self, columns: np.ndarray) -> np.ndarray:
         weights = np.ones(len(columns)) if self.weights is None else self.weights
-        return weights @ columns / len(columns)
+        return weights @ columns / self.sample_size
 
     @cached_property
     def covariance(self) -> np.ndarray:
         """The weighted covariance of the kernels' covariates."""
         z = self.observations.covariates
-        return (z.T if self.weights is None else z.T * self.weights) @ z / len(z)
+        return (z.T if self.weights is None else z.T * self.weights) @ z / self.sample_size
 
     @cached_property
     def observations(self) -> Observations:
@@ -182,8 +187,17 @@ class Description:
                 f"{listing(usable)}; measuring ability takes at least 2. Check the scoring."
             )
         self.blocks, self.weights  # noqa: B018 - both refuse what is not identified
+        if self.groups is not None and (empty := np.bincount(self.group, self.weights) == 0).any():
+            raise ValueError(
+                f"Every weight is 0 in {listing(self.groups[empty])}, so nothing informs those "
+                "groups' own parameters. Leave them out with data.select."
+            )
 
     def __repr__(self) -> str:
+        return self.outline()
+
+    def outline(self, priors: bool = True) -> str:
+        """The parameters, with or without their priors, and the notes."""
         spec = self.specification
         lines = [
             f"{spec.name}: {self.data.n_persons:,} persons, {self.data.n_items} items, "
@@ -198,7 +212,7 @@ class Description:
                 prior = str(spec.priors.get(block.name, block.prior))
                 if block.prior and block.is_hierarchical:
                     prior = "{}({mu}, {sigma})".format(block.prior.family, **block.learned)
-                parts.append(f"{int(block.free.sum())} free ~ {prior}")
+                parts.append(f"{int(block.free.sum())} free" + f" ~ {prior}" * priors)
             if not block.is_hyper or block.name.endswith(("_spread", "_international")):
                 lines.append(f"  {block.name}: {', '.join(parts)}")
         return "\n".join([*lines, *self.notes])

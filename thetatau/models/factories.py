@@ -67,40 +67,64 @@ def joint(data: Responses, **options: Unpack[Structure]) -> pm.Model:
 
 
 def m1(data: Responses, **options: Unpack[Options]) -> pm.Model:
-    """Probit scores and log-normal times, linked only by the correlation ρ. Options: `joint`."""
+    """Probit scores and log-normal times, linked only by the correlation ρ.
+
+    `models.joint` describes the options, such as `covariates`, `priors` and `anchor`.
+    """
     return _build("m1", data, options)
 
 
 def m2(data: Responses, **options: Unpack[Options]) -> pm.Model:
-    """`m1` with a residual correlation π of each item's score and time. Options: `joint`."""
+    """`m1` with a residual correlation π of each item's score and time.
+
+    `models.joint` describes the options, such as `covariates`, `priors` and `anchor`.
+    """
     return _build("m2", data, options)
 
 
 def m3(data: Responses, **options: Unpack[Options]) -> pm.Model:
-    """Probit scores alone, with θ regressed on `covariates`. Options: `joint`."""
+    """Probit scores alone, with θ regressed on `covariates`.
+
+    `models.joint` describes the options, such as `covariates`, `priors` and `anchor`.
+    """
     return _build("m3", data, options)
 
 
 def m4(data: Responses, **options: Unpack[Options]) -> pm.Model:
-    """Scores and times, with θ regressed on `covariates` and on τ. Options: `joint`."""
+    """Scores and times, with θ regressed on `covariates` and on τ.
+
+    `models.joint` describes the options, such as `covariates`, `priors` and `anchor`.
+    """
     return _build("m4", data, options)
 
 
 def m5(data: Responses, **options: Unpack[Options]) -> pm.Model:
-    """`m4` with a residual correlation π of each item's score and time. Options: `joint`."""
+    """`m4` with a residual correlation π of each item's score and time.
+
+    `models.joint` describes the options, such as `covariates`, `priors` and `anchor`.
+    """
     return _build("m5", data, options)
 
 
 def costa_m1(data: Responses, **options: Unpack[Options]) -> pm.Model:
-    """Logistic graded scores alone. Options: `joint`."""
+    """Logistic graded scores alone.
+
+    `models.joint` describes the options, such as `covariates`, `priors` and `anchor`.
+    """
     return _build("costa_m1", data, options)
 
 
 def costa_m2(data: Responses, **options: Unpack[Options]) -> pm.Model:
-    """Logistic graded scores and log-normal times, linked by ρ. Options: `joint`."""
+    """Logistic graded scores and log-normal times, linked by ρ.
+
+    `models.joint` describes the options, such as `covariates`, `priors` and `anchor`.
+    """
     return _build("costa_m2", data, options)
 
 
 def costa_m3(data: Responses, **options: Unpack[Options]) -> pm.Model:
-    """`costa_m2` with every time loading on θ too, in place of ρ. Options: `joint`."""
+    """`costa_m2` with every time loading on θ too, in place of ρ.
+
+    `models.joint` describes the options, such as `covariates`, `priors` and `anchor`.
+    """
     return _build("costa_m3", data, options)

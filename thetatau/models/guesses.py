@@ -103,7 +103,7 @@ def rough_precision(description: Description, block: Block, time_sd: np.ndarray)
     elif "item" in block.dims:
         information = coverage.times * (2.0 if name == "time_sd" else 0.8 / (time_sd + 0.05) ** 2)
     elif "covariate" in block.dims:
-        information = 0.6 * description.data.n_persons * np.diag(description.covariance)
+        information = 0.6 * description.sample_size * np.diag(description.covariance)
     else:
         information = np.bincount(description.group) * _PER_PERSON.get(name, 0.6)
     if "threshold" in block.dims:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..likelihood import transform as kernels
+from .description import Description
 from .guesses import rough_precision, starting_values
 from .vector import FreeVector
 
@@ -19,7 +20,7 @@ class HierarchicalVector(FreeVector):
     """
 
     def __init__(self, plain: FreeVector) -> None:
-        super().__init__(plain.description, bayesian=True)
+        super().__init__(plain.description, bayesian=True, standardised=plain.standardised)
         self._plain = plain
         blocks = [block for block in self.blocks.values() if block.is_hierarchical]
         self._own = np.r_[tuple(self.slices[block.name] for block in blocks)]
@@ -33,6 +34,10 @@ class HierarchicalVector(FreeVector):
         # Under a prior with an upper bound, a small spread is that bound times exp(coordinate).
         upper = self.transform.numbers[kernels.UPPER, self._spreads]
         self._reach = np.where(np.isfinite(upper), upper, 1.0)
+
+    @property
+    def is_compiled(self) -> bool:
+        return False
 
     def _units(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each deviation's unit, and the derivative of its log by the spread's coordinate."""
@@ -78,7 +83,8 @@ class HierarchicalVector(FreeVector):
         return self._plain.log_priors(np.stack([self._centred(x) for x in draws]))
 
 
-def without_funnel(vector: FreeVector) -> FreeVector:
-    """The same parameters, in the coordinates that suit optimisers and samplers."""
+def for_fitting(description: Description, bayesian: bool) -> FreeVector:
+    """The parameters, in the coordinates that suit optimisers and samplers."""
+    vector = FreeVector(description, bayesian, standardised=bayesian)
     hierarchical = any(block.is_hierarchical for block in vector.blocks.values())
-    return HierarchicalVector(vector) if vector.bayesian and hierarchical else vector
+    return HierarchicalVector(vector) if bayesian and hierarchical else vector

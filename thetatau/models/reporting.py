@@ -1,6 +1,7 @@
 """Between the named parameters that users see and the kernels' flat vector."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -131,3 +132,9 @@ def to_dataset(
     used = {dim for dims, _ in named.values() for dim in dims}
     coords = {dim: labels for dim, labels in description.coords.items() if dim in used}
     return xr.Dataset(variables, coords | {dim: np.arange(size) for dim, size in lead.items()})
+
+
+def entry_labels(name: Hashable, variable: xr.DataArray) -> list[str]:
+    """As ArviZ names them, such as `intercept[item 3, 1]`, in the order of `ravel`."""
+    axes = [map(str, variable[dim].values) for dim in variable.dims]
+    return [f"{name}[{', '.join(at)}]" if at else str(name) for at in itertools.product(*axes)]

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from ..likelihood import standardised as coordinates
 from ..likelihood import transform as kernels
 from ..likelihood import unpack
+from ..likelihood.quadrature import LOGISTIC_SCALE
 from ..priors import Prior
 from . import reporting
 from .blocks import Block
@@ -17,16 +19,25 @@ _ODD = (
     ("discrimination", "cross_loading", "coefficient", "ability_mean"),
     ("time_discrimination", "speed_coefficient", "speed_mean"),
 )
+# Each block's role in standardised coordinates, and the lower bound that the role assumes.
+_STANDARDISED = {
+    "discrimination": (coordinates.SLOPE, -np.inf),
+    "intercept": (coordinates.THRESHOLD, -np.inf),
+    "threshold_gap": (coordinates.LOG_GAP, 0.0),
+}
 
 
 class FreeVector:
     """Maps an unconstrained vector to parameters, and knows its prior.
 
-    With `bayesian=False` there are no priors, and so none of their parameters either.
+    With `bayesian=False` there are no priors, and so none of their parameters either. Unless
+    it is `standardised`, the vector holds what PyMC's own transforms would.
     """
 
-    def __init__(self, description: Description, bayesian: bool) -> None:
-        self.description, self.bayesian = description, bayesian
+    def __init__(
+        self, description: Description, bayesian: bool, standardised: bool = False
+    ) -> None:
+        self.description, self.bayesian, self.standardised = description, bayesian, standardised
         self.blocks = {
             name: block
             for name, block in description.blocks.items()
@@ -39,6 +50,11 @@ class FreeVector:
             self.size = self.slices[name].stop
         self._foreign: dict[str, Callable[[np.ndarray], tuple[float, np.ndarray]]] = {}
         self.transform = self._tabulate()
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether `transform` holds all that `forward` and `backward` do."""
+        return not self._foreign
 
     def _index(self, block: Block) -> np.ndarray:
         """Each entry's position in the vector, or -1."""
@@ -80,7 +96,27 @@ class FreeVector:
             unpack(is_gap, sizes).thresholds,
             np.ascontiguousarray(description.covariance),
             not description.specification.regression,
+            self._standardisation(*numbers[[kernels.LOWER, kernels.UPPER]]),
         )
+
+    def _standardisation(self, lower: np.ndarray, upper: np.ndarray) -> coordinates.Standardisation:
+        """For the items whose slope is free, and not bounded by its prior."""
+        role, slope = np.full(self.size, coordinates.OTHER), np.zeros(self.size, np.int64)
+        slopes = self.blocks.get("discrimination") if self.standardised else None
+        for name, (kind, lowest) in _STANDARDISED.items():
+            block = self.blocks.get(name)
+            if slopes is None or block is None or not set(slopes.dims) <= set(block.dims):
+                continue
+            of_item = (
+                self._index(slopes)[..., None] if "threshold" in block.dims else self._index(slopes)
+            )
+            own = self.slices[name]
+            slope[own] = np.broadcast_to(of_item, block.free.shape)[block.free]
+            usable = (lower[own] == lowest) & (upper[own] == np.inf) & (slope[own] >= 0)
+            usable &= (block is slopes) | (role[slope[own]] == coordinates.SLOPE)
+            role[own] = np.where(usable, kind, coordinates.OTHER)
+        logit = self.description.specification.link == "logit"
+        return coordinates.Standardisation(role, slope, LOGISTIC_SCALE if logit else 1.0)
 
     def _enter_prior(
         self, block: Block, prior: Prior, numbers: np.ndarray, links: np.ndarray
@@ -104,7 +140,8 @@ class FreeVector:
         """The unconstrained vector of values that are given block by block."""
         values = [np.asarray(arrays[name])[block.free] for name, block in self.blocks.items()]
         lower, upper = self.transform.numbers[[kernels.LOWER, kernels.UPPER]]
-        return kernels.unconstrain(np.concatenate([[], *values]), lower, upper)
+        plain = kernels.unconstrain(np.concatenate([[], *values]), lower, upper)
+        return coordinates.from_plain(plain, self.transform.standardisation)
 
     def start(self) -> tuple[np.ndarray, np.ndarray]:
         """A first guess, and roughly each entry's posterior SD."""
@@ -171,6 +208,9 @@ class FreeVector:
             for name in set(names) & set(self.slices):
                 odd[self.slices[name]] = True
             if (numbers[kernels.LOWER, odd] == -numbers[kernels.UPPER, odd]).all():
-                backwards = x[..., self.slices[own[0]]].sum(axis=-1, keepdims=True) < 0
+                slopes, how = x[..., self.slices[own[0]]], self.transform.standardisation
+                if how.role[self.slices[own[0]].start] == coordinates.SLOPE:
+                    slopes = np.sinh(slopes / how.unit)
+                backwards = slopes.sum(axis=-1, keepdims=True) < 0
                 x[..., odd] *= np.where(backwards, -1.0, 1.0)
         return x

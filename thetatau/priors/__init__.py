@@ -3,7 +3,9 @@
 tt.models.m2(data, priors={"time_sd": tt.Prior(pm.HalfNormal, sigma=1)})
 """
 
-from .catalogue import defaults, resolve
-from .prior import AnyPrior, LearnedScale, Prior
+from .catalogue import defaults
+from .catalogue import resolve as resolve
+from .prior import AnyPrior as AnyPrior
+from .prior import LearnedScale, Prior
 
-__all__ = ["AnyPrior", "LearnedScale", "Prior", "defaults", "resolve"]
+__all__ = ["LearnedScale", "Prior", "defaults"]

@@ -7,14 +7,17 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
+from .._messages import require_level
 from ..inference import Fitted
-from ..inference.convergence import STATISTICS, label
+from ..inference.convergence import STATISTICS
 from ..models.anchors import ITEM_PARAMETERS
+from ..models.reporting import entry_labels
 from .persons import reliability
 
 _LEAD = ("chain", "draw")
 _UNIT_RANGE = ("rho", "rho_rotated", "residual_correlation")
-_POSITIVE = ("time_sd", "ability_variance", "speed_variance", "residual_variance", "guessing")
+_UNBOUNDED = "no clear maximum: the estimate means little"
+POSITIVE = ("time_sd", "ability_variance", "speed_variance", "residual_variance", "guessing")
 
 
 def estimates(fit: xr.DataTree) -> xr.Dataset:
@@ -23,22 +26,29 @@ def estimates(fit: xr.DataTree) -> xr.Dataset:
 
 
 def statistics(fit: xr.DataTree) -> pd.Series:
-    """The fit in a few numbers. An edited model's parameters are not counted."""
-    fitted = Fitted(fit)
-    scores = fitted.group("scores")
+    """The fit in a few numbers: `n`, `free_parameters`, `eap_reliability` and `average_se`.
+
+    "ml" adds `log_likelihood` and `bic`, and "laplace" `pareto_k`. An edited model's parameters
+    are not counted, and `n` leaves out persons of weight 0.
+    """
+    return pd.Series(statistics_of(Fitted(fit)), dtype=float, name=fit.attrs.get("model"))
+
+
+def statistics_of(fitted: Fitted) -> dict[str, float]:
+    scores, attrs = fitted.group("scores"), fitted.tree.attrs
     count, weights = scores.sizes["person"], None
     if fitted.has("data") and fitted.data.n_persons == count:
-        weights = fitted.original.weights
-    result = {"n": count, "free_parameters": fit.attrs.get("free_parameters", np.nan)}
+        count, weights = fitted.original.sample_size, fitted.original.weights
+    result = {"n": count, "free_parameters": attrs.get("free_parameters", np.nan)}
     result["eap_reliability"], result["average_se"] = reliability(
         scores["theta"].values, scores["theta_se"].values, weights
     )
     if fitted.method == "ml":
-        result["log_likelihood"] = fit.attrs["log_likelihood"]
+        result["log_likelihood"] = attrs["log_likelihood"]
         result["bic"] = result["free_parameters"] * np.log(count) - 2 * result["log_likelihood"]
     if fitted.method == "laplace":
-        result["pareto_k"] = fit.attrs["pareto_k"]
-    return pd.Series(result, dtype=float, name=fit.attrs.get("model"))
+        result["pareto_k"] = attrs["pareto_k"]
+    return result
 
 
 def _model_errors(fitted: Fitted) -> xr.Dataset:
@@ -59,7 +69,7 @@ def _interval(name: str, estimate: np.ndarray, margin: np.ndarray) -> list[np.nd
         if name in _UNIT_RANGE:
             centre, margin = np.arctanh(estimate), margin / (1 - estimate**2)
             return [np.tanh(centre - margin), np.tanh(centre + margin)]
-        if name in _POSITIVE:
+        if name in POSITIVE:
             return [estimate * np.exp(sign * margin / estimate) for sign in (-1, 1)]
     return [estimate - margin, estimate + margin]
 
@@ -71,45 +81,46 @@ def summary(fit: xr.DataTree, *, level: float = 0.95) -> pd.DataFrame:
     follow the sample design, with `df` degrees of freedom, and `model_se` is the unadjusted one.
     NUTS fits add R-hat and effective sample sizes.
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+    require_level(level)
     fitted, tails = Fitted(fit), [(1 - level) / 2, (1 + level) / 2]
     model_errors = _model_errors(fitted)
-    design = fitted.group("design_errors") if fitted.has("design_errors") else None
-    tables = []
+    design, checks = (
+        fitted.group(name) if fitted.has(name) else None
+        for name in ("design_errors", "convergence")
+    )
+    unbounded = json.loads(fit.attrs.get("unbounded", "[]"))
+    unbounded = {name.replace("threshold_gap[", "intercept[", 1) for name in unbounded}
+    parts = []
     for name, variable in fitted.group("estimates").items():
-        estimate, error = variable.values.ravel(), model_errors[name].values.ravel()
+        estimate, error = variable.values.ravel(), model_errors.variables[name].values.ravel()
+        labels, shown = entry_labels(name, variable), ~np.isnan(estimate)
         note = np.where(np.isnan(error), "fixed", "").astype(object)
         if name == "discrimination":
             note[estimate < 0] = "negative: check the key"
-        extra: dict[str, object] = {}
+            note[~shown], shown[:] = "not estimable: no scores that differ", True
+        extra = {}
         if design is not None:
-            extra = {"df": design.attrs["df"], "model_se": error}
-            error = design[name].values.ravel()
-            bounds = _interval(str(name), estimate, special.stdtrit(extra["df"], tails[1]) * error)
+            df = design.attrs["df"]
+            extra = {"df": np.full(len(error), df), "model_se": error}
+            error = design.variables[name].values.ravel()
+            bounds = _interval(str(name), estimate, special.stdtrit(df, tails[1]) * error)
             if "covariate" in variable.dims:
                 note[design["one_cluster"].values] = "seen in one cluster: the SE is unreliable"
         elif fitted.method == "ml":
             bounds = _interval(str(name), estimate, special.ndtri(tails[1]) * error)
         else:
-            draws = fitted.group("posterior")[name].values.reshape(fitted.draw_count, -1)
-            bounds = list(
-                np.where(np.isnan(error), np.nan, np.quantile(draws * 1.0, tails, axis=0))
-            )
-        if fitted.has("convergence"):
-            checks = fitted.group("convergence")[name].values.reshape(len(STATISTICS), -1)
-            extra |= dict(zip(STATISTICS, checks, strict=True))
-        columns = {"estimate": estimate, "se": error, "lower": bounds[0], "upper": bounds[1]}
-        index = [label(name, variable, position) for position in np.ndindex(variable.shape)]
-        table = pd.DataFrame({**columns, **extra, "note": note}, pd.Index(index, name="parameter"))
-        if name == "discrimination":
-            table.loc[np.isnan(estimate), "note"] = "not estimable: no scores that differ"
-        tables.append(table if name == "discrimination" else table[~np.isnan(estimate)])
-    table = pd.concat(tables)
-    unbounded = json.loads(fit.attrs.get("unbounded", "[]"))
-    names = [name.replace("threshold_gap[", "intercept[", 1) for name in unbounded]
-    table.loc[table.index.isin(names), "note"] = "no clear maximum: the estimate means little"
-    return table
+            draws = fit["posterior"].variables[name].values.reshape(fitted.draw_count, -1)
+            quantiles = np.quantile(draws.astype(float), tails, axis=0)
+            bounds = list(np.where(np.isnan(error), np.nan, quantiles))
+        if checks is not None:
+            rows = checks.variables[name].values.reshape(len(STATISTICS), -1)
+            extra |= dict(zip(STATISTICS, rows, strict=True))
+        note[[label in unbounded for label in labels]] = _UNBOUNDED
+        columns = {"parameter": np.array(labels, object), "estimate": estimate, "se": error}
+        columns |= {"lower": bounds[0], "upper": bounds[1], **extra, "note": note}
+        parts.append({key: column[shown] for key, column in columns.items()})
+    table = pd.DataFrame({key: np.concatenate([part[key] for part in parts]) for key in parts[0]})
+    return table.set_index("parameter")
 
 
 def item_table(fit: xr.DataTree) -> pd.DataFrame:

@@ -8,7 +8,8 @@ from .._messages import require_choice, require_count
 from ..inference import Fitted
 from ..inference.persons import require_finite
 from ..inference.runtime import running
-from .school_effects import draw_within_schools, schools_to_draw
+from ..likelihood import MarginalLikelihood, Persons
+from .school_effects import Schools, draw_within_schools, schools_to_draw
 
 
 def scores(fit: xr.DataTree) -> pd.DataFrame:
@@ -40,7 +41,9 @@ def plausible_values(
     """
     fitted, rng = Fitted(fit), np.random.default_rng(seed)
     require_count("n", n)
-    require_choice("variable", variable, {"theta", "tau"} & set(fitted.group("scores")))
+    require_choice(
+        "variable", variable, [v for v in ("theta", "tau") if v in fitted.group("scores")]
+    )
     if n > fitted.draw_count:
         raise ValueError(
             f"{n} plausible values need as many draws, and the fit has {fitted.draw_count}. "
@@ -50,19 +53,25 @@ def plausible_values(
     chosen = ((rng.random() + np.arange(n)) * fitted.draw_count / n).astype(int)
     if fitted.edited:
         columns = fitted.person_draws()[variable].values.reshape(fitted.draw_count, -1)[chosen]
-    elif school and (schools := schools_to_draw(fitted.description)) is not None:
-        drawn = draw_within_schools(fitted.likelihood, fitted.vectors(chosen), schools, rng)
-        columns = np.stack([getattr(persons, variable) for persons in drawn])
     else:
-        likelihood, pairs = (
-            fitted.likelihood,
-            zip(fitted.vectors(chosen), rng.spawn(n), strict=True),
-        )
-        with running() as runtime:
-            found = runtime.map(lambda pair: likelihood.persons(*pair), list(pairs))
-            columns = np.stack([getattr(persons, variable) for persons in found])
+        schools = schools_to_draw(fitted.description) if school else None
+        drawn = _draw(fitted.likelihood, fitted.vectors(chosen), schools, rng)
+        columns = np.stack([getattr(persons, variable) for persons in drawn])
     require_finite(columns)
     return pd.DataFrame(columns.T, fitted.persons, [f"PV{k}" for k in range(1, n + 1)])
+
+
+def _draw(
+    likelihood: MarginalLikelihood,
+    flats: np.ndarray,
+    schools: Schools | None,
+    rng: np.random.Generator,
+) -> list[Persons]:
+    with running() as runtime:
+        if schools is not None:
+            return draw_within_schools(likelihood, flats, schools, runtime, rng)
+        tasks = list(zip(flats, rng.spawn(len(flats)), strict=True))
+        return list(runtime.map(lambda task: likelihood.persons(*task), tasks))
 
 
 def reliability(

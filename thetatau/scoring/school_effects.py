@@ -6,13 +6,13 @@ it describes the population whatever the clustering. Its residual covariance of 
 into parts between and within schools, and a Gibbs sampler draws schools and students in turn.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from ..data.covariates import SCHOOL_MEAN, school_codes
+from ..inference.runtime import Runtime
 from ..likelihood import MarginalLikelihood, Persons, parameter_count, unpack
 from ..likelihood.layout import (
     ABILITY_MEAN,
@@ -24,7 +24,8 @@ from ..likelihood.layout import (
 from ..models import Description
 
 # A sweep leaves about 1 − reliability of the last one's error in a school's effect.
-_WARM_UP, _BETWEEN_DRAWS = 10, 3
+_WARM_UP, _SWEEPS_PER_DRAW = 7, 3
+_CHAINS = 4  # which go their own ways after the warm-up, so that threads can share them
 _MOST_BETWEEN = 0.95  # of the variance, so that some is left within schools
 
 
@@ -61,33 +62,62 @@ def schools_to_draw(description: Description) -> Schools | None:
 
 
 def draw_within_schools(
-    likelihood: MarginalLikelihood, flats: np.ndarray, schools: Schools, rng: np.random.Generator
-) -> Iterator[Persons]:
-    """Yield a draw of every person for each of the kernels' vectors."""
+    likelihood: MarginalLikelihood,
+    flats: np.ndarray,
+    schools: Schools,
+    runtime: Runtime,
+    rng: np.random.Generator,
+) -> list[Persons]:
+    """A draw of every person for each of the kernels' vectors."""
+    start, rule = likelihood.persons(flats[0], rng), likelihood
+    for _ in range(_WARM_UP):
+        rule, moved = _given_schools(likelihood, rule, flats[0], start, schools, rng)
+        start = rule.persons(moved, rng)
+    # Sizing the quadrature costs several sweeps, and from here on the posteriors keep their widths.
+    rule = rule.resized(moved)
+
+    def chain(task: tuple[np.ndarray, np.random.Generator]) -> list[Persons]:
+        (own_flats, own_rng), found, kept = task, start, []
+        for flat in own_flats:
+            for _ in range(_SWEEPS_PER_DRAW):
+                given, moved = _given_schools(likelihood, rule, flat, found, schools, own_rng)
+                found = given.persons(moved, own_rng)
+            kept.append(found)
+        return kept
+
+    tasks = list(zip(np.array_split(flats, _CHAINS), rng.spawn(_CHAINS), strict=True))
+    return [found for kept in runtime.map(chain, tasks) for found in kept]
+
+
+def _given_schools(
+    likelihood: MarginalLikelihood,
+    rule: MarginalLikelihood,
+    flat: np.ndarray,
+    found: Persons,
+    schools: Schools,
+    rng: np.random.Generator,
+) -> tuple[MarginalLikelihood, np.ndarray]:
+    """Draw the schools' effects given the persons, and return the model that holds them fixed."""
     observations, group = likelihood.observations, likelihood.observations.group
-    found = likelihood.persons(flats[0], rng)
-    for index, flat in enumerate(flats):
-        _, _, population, coefficients = unpack(flat, observations.sizes)
-        predicted = observations.covariates @ coefficients.T
-        predicted[:, 0] += population[SPEED_EFFECT, group] * predicted[:, 1]
-        centre = predicted + population[[ABILITY_MEAN, SPEED_MEAN]].T[group]
-        # By group, what turns two standard normal variables into the residuals of θ and τ.
-        root = np.zeros((observations.groups, 2, 2))
-        root[:, 0, 0], root[:, 1, 1] = np.sqrt(population[[RESIDUAL_VARIANCE, SPEED_VARIANCE]])
-        root[:, 0, 1] = population[SPEED_EFFECT] * root[:, 1, 1]
-        for _ in range(_BETWEEN_DRAWS if index else _WARM_UP):
-            residuals = np.array([found.theta, found.tau]).T - centre
-            standard = _times(np.linalg.inv(root)[group], residuals)
-            between, axes = _between_schools(standard, schools, observations.groups)
-            # Along these axes the two effects are independent.
-            means = _times(axes.mT[schools.group], schools.shares @ standard)
-            effects = _draw_effects(means, between[schools.group], schools.size[:, None], rng)
-            turned = root @ axes
-            shift = _times(turned[schools.group], effects)[schools.of_person]
-            within = turned * (1 - between[:, None, :]) @ turned.mT
-            likelihood, moved = _given_schools(likelihood, flat, predicted + shift, within)
-            found = likelihood.persons(moved, rng)
-        yield found
+    _, _, population, coefficients = unpack(flat, observations.sizes)
+    predicted = observations.covariates @ coefficients.T
+    predicted[:, 0] += population[SPEED_EFFECT][group] * predicted[:, 1]
+    centre = predicted + population[[ABILITY_MEAN, SPEED_MEAN]].T.take(group, axis=0)
+    # By group, what turns two standard normal variables into the residuals of θ and τ.
+    root = np.zeros((observations.groups, 2, 2))
+    root[:, 0, 0], root[:, 1, 1] = np.sqrt(population[[RESIDUAL_VARIANCE, SPEED_VARIANCE]])
+    root[:, 0, 1] = population[SPEED_EFFECT] * root[:, 1, 1]
+
+    residuals = np.array([found.theta, found.tau]).T - centre
+    standard = _times(np.linalg.inv(root).take(group, axis=0), residuals)
+    between, axes = _between_schools(standard, schools, observations.groups)
+    # Along these axes the two effects are independent.
+    means = _times(axes.mT[schools.group], schools.shares @ standard)
+    effects = _draw_effects(means, between[schools.group], schools.size[:, None], rng)
+    turned = root @ axes
+    shift = _times(turned[schools.group], effects).take(schools.of_person, axis=0)
+    within = turned * (1 - between[:, None, :]) @ turned.mT
+    return _with_population(rule, flat, predicted + shift, within)
 
 
 def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -99,7 +129,7 @@ def _between_schools(
 ) -> tuple[np.ndarray, np.ndarray]:
     """By group: the variances along, and the axes of, the covariance of two schoolmates."""
     means = schools.shares @ standard
-    own = schools.shares**2 @ (standard[:, :, None] * standard[:, None, :]).reshape(-1, 4)
+    own = schools.shares**2 @ np.einsum("pi,pj->pij", standard, standard).reshape(-1, 4)
     pairs = (means[:, :, None] * means[:, None, :]).reshape(-1, 4) - own
     by_group = sparse.csr_array(
         (schools.weight, (schools.group, np.arange(len(means)))), (groups, len(means))
@@ -117,22 +147,24 @@ def _draw_effects(
     return trust * means + np.sqrt(between * (1 - trust)) * rng.standard_normal(means.shape)
 
 
-def _given_schools(
+def _with_population(
     likelihood: MarginalLikelihood, flat: np.ndarray, means: np.ndarray, within: np.ndarray
 ) -> tuple[MarginalLikelihood, np.ndarray]:
-    """The model in which θ and τ have these means by person, and this covariance by group."""
+    """The model in which θ and τ have these means by person, and this covariance by group.
+
+    The means enter as two covariates, whose four coefficients end the kernels' vector.
+    """
     effect = within[:, 0, 1] / within[:, 1, 1]
     columns = means.copy()
     columns[:, 0] -= effect[likelihood.observations.group] * means[:, 1]
     observations = replace(likelihood.observations, covariates=columns)
-    moved = np.zeros(parameter_count(observations.sizes))
-    moved[:-4] = flat[: len(moved) - 4]
-    _, _, population, coefficients = unpack(moved, observations.sizes)
-    coefficients[:] = np.eye(2)
+    shared = parameter_count(observations.sizes) - 4
+    moved, sized_at = (np.append(old[:shared], np.eye(2)) for old in (flat, likelihood.sized_at))
+    population = unpack(moved, observations.sizes).population
     population[SPEED_EFFECT], population[SPEED_VARIANCE] = effect, within[:, 1, 1]
     population[RESIDUAL_VARIANCE] = within[:, 0, 0] - effect * within[:, 0, 1]
     seated = likelihood.layout.person.reshape(len(likelihood.layout.group), -1)
     layout = likelihood.layout._replace(
-        sizes=observations.sizes, covariates=np.ascontiguousarray(columns[seated].mT)
+        sizes=observations.sizes, covariates=np.ascontiguousarray(columns.take(seated, axis=0).mT)
     )
-    return replace(likelihood, observations=observations, layout=layout).resized(moved), moved
+    return replace(likelihood, observations=observations, layout=layout, sized_at=sized_at), moved

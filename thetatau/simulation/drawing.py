@@ -10,8 +10,8 @@ from ..data import Cells
 from ..likelihood import Observations, unpack
 from ..likelihood.layout import RESIDUAL_VARIANCE, SPEED_EFFECT, SPEED_VARIANCE, TIME_SD
 from ..models import Description
-from ..models.reporting import to_vectors
 from .generator import draw_population, draw_responses, expected_log_time
+from .values import group_vectors
 from .violations import Sitting, SlopeDependence, Violation
 
 
@@ -34,8 +34,7 @@ def draw_data(
     sitting = Sitting(data.n_persons, cells.person, top * 0, top, *np.empty((3, len(cells))))
     slopes = [v.strength for v in violations if isinstance(v, SlopeDependence)]
 
-    for values, members, own, observations in _by_group(description, truth):
-        flat = to_vectors(description, values)
+    for flat, members, own, observations in _by_group(description, truth):
         if standard_scores is None:
             latent[:, members] = draw_population(observations, flat, rng)
         else:
@@ -79,16 +78,17 @@ def draw_data(
     return drawn if kept.all() else drawn.take(kept), truth.assign_coords(person=data.person_labels)
 
 
-type Part = tuple[xr.Dataset, np.ndarray | slice, np.ndarray | slice, Observations]
+type Part = tuple[np.ndarray, np.ndarray | slice, np.ndarray | slice, Observations]
 
 
 def _by_group(description: Description, truth: xr.Dataset) -> list[Part]:
-    """For each population: its values, its persons, its cells, and these as if all were seen."""
+    """For each population: its vector, its persons, its cells, and these as if all were seen."""
     whole, groups = description.observations, description.data.groups
     complete = np.zeros(len(whole.item))
     whole = replace(whole, category=complete.astype(np.int64), log_time=complete)
+    flats = group_vectors(truth, description)
     if groups is None or "group" not in truth.dims:
-        return [(truth, slice(None), slice(None), whole)]
+        return [(flats[0], slice(None), slice(None), whole)]
     codes = groups.remove_unused_categories().codes
     persons, cells = (
         np.split(np.argsort(key, kind="stable"), np.bincount(key, None, codes.max() + 1).cumsum())
@@ -96,7 +96,7 @@ def _by_group(description: Description, truth: xr.Dataset) -> list[Part]:
     )
     return [
         (
-            truth.isel(group=code, drop=True),
+            flat,
             members,
             own,
             replace(
@@ -109,7 +109,7 @@ def _by_group(description: Description, truth: xr.Dataset) -> list[Part]:
                 covariates=whole.covariates[members],
             ),
         )
-        for code, (members, own) in enumerate(zip(persons[:-1], cells[:-1], strict=True))
+        for flat, members, own in zip(flats, persons[:-1], cells[:-1], strict=True)
     ]
 
 

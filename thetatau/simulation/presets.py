@@ -1,11 +1,14 @@
-"""Samples shaped like those of the two papers.
+"""Samples shaped like those of the two papers that the models come from.
+
+"naep" and "pisa2015" follow "Generating group-level scores under response accuracy-time
+conditional dependence", and "pisa2012" Reis Costa, Bolsinova, Tijmstra and Andersson (2021).
 
 Sizes and a few summary figures are the papers'. All else is invented, so agreement with the
 papers on these data is no evidence for their findings.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,10 +27,10 @@ class Preset:
     values: Callable[[Mapping[str, Any]], dict[str, Any]]  # of the model's structure
     covariates: str | None = None  # for models with a regression
     explained: float | None = None  # the variance of θ that they account for
-    fixed: tuple[str, ...] = field(default=())  # parts of the design that the values depend on
+    fixed: tuple[str, ...] = ()  # parts of the design that the values depend on
 
 
-def _paper_a(persons: int, items: int, explained: float, gain: float) -> Preset:
+def _conditioning_sample(persons: int, items: int, explained: float, gain: float) -> Preset:
     """`gain` is the share of θ's residual variance that speed explains."""
     link = -np.sqrt(gain * (1 - explained))
     return Preset(
@@ -53,7 +56,7 @@ def _country_sizes() -> dict[str, float]:
     return dict(zip(numbered("country", _COUNTRIES), shuffled, strict=True))
 
 
-def _paper_b(structure: Mapping[str, Any]) -> dict[str, Any]:
+def _pisa2012_values(structure: Mapping[str, Any]) -> dict[str, Any]:
     # Means from 397 to 566 and SDs of 88 on PISA's scale, standardised over all students.
     sizes = np.array(list(_country_sizes().values()))
     spread = special.ndtri((np.arange(_COUNTRIES) + 0.5) / _COUNTRIES)
@@ -94,8 +97,8 @@ def _paper_b(structure: Mapping[str, Any]) -> dict[str, Any]:
 
 
 PRESETS = {
-    "naep": _paper_a(25_000, 18, explained=0.25, gain=0.11),
-    "pisa2015": _paper_a(700, 30, explained=0.2, gain=0.18),
+    "naep": _conditioning_sample(25_000, 18, explained=0.25, gain=0.11),
+    "pisa2015": _conditioning_sample(700, 30, explained=0.2, gain=0.18),
     "pisa2012": Preset(
         "costa_m3",
         {
@@ -104,7 +107,7 @@ PRESETS = {
             "groups": _country_sizes(),
             "missing": np.linspace(0.01, 0.09, 10),
         },
-        _paper_b,
+        _pisa2012_values,
         fixed=("items", "groups"),
     ),
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 import xarray as xr
-from scipy import special, stats
+from scipy import special
 
 from ..models import Description
 from ..models.blocks import Block
@@ -47,11 +47,11 @@ def _draw(
     if prior.family == "Uniform":
         values = rng.uniform(lower, upper)
     elif prior.family in ("TruncatedNormal", "HalfNormal"):
+        from scipy.stats import truncnorm  # slow to import, and every fit imports this folder
+
         ends = (lower - mu) / sigma, (upper - mu) / sigma
-        values = stats.truncnorm.ppf(rng.random(len(lower)), *ends, mu, sigma)
+        values = truncnorm.ppf(rng.random(len(lower)), *ends, mu, sigma)
     else:
-        values = mu + sigma * rng.standard_normal(len(lower))
-        values = {"LogNormal": np.exp, "LogitNormal": special.expit}.get(prior.family, np.array)(
-            values
-        )
+        link = {"LogNormal": np.exp, "LogitNormal": special.expit}.get(prior.family, np.array)
+        values = link(mu + sigma * rng.standard_normal(len(lower)))
     return values, lower, upper

@@ -12,6 +12,7 @@ from .._messages import listing, require_choice
 from ..data import Cells, Responses
 from ..data.record import Record
 from ..models import NAMED_MODELS
+from ..models.fitted import Fitted
 from .drawing import draw_data
 from .presets import PRESETS
 from .samples import Clustered, Groups, booklet_cells, item_names, person_table, resampled
@@ -92,8 +93,6 @@ def simulate(
     standard_scores = None
 
     if isinstance(model, xr.DataTree):
-        from ..inference import Fitted  # which itself draws on the generator
-
         others = {"like": like, "covariates": covariates, "sample": sample, "preset": preset}
         _refuse("A fit", design | others, allowed=("persons", "missing"))
         fitted = Fitted(model)

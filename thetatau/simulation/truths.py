@@ -1,10 +1,8 @@
 """All true values of a simulation, from what was given and a source for the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,6 +13,7 @@ from ..data.limits import MAX_SCORE
 from ..models import NAMED_MODELS, Description, describe
 from ..models.anchors import ITEM_PARAMETERS, read_anchor
 from ..models.describing import Structure
+from ..models.fitted import Fitted
 from ..models.principal_speed import is_rotatable
 from ..models.specification import RELEASED
 from .presets import Preset
@@ -32,9 +31,6 @@ from .values import (
     with_residual_variance,
     with_rotation,
 )
-
-if TYPE_CHECKING:
-    from ..inference import Fitted
 
 # Parameters that only some items have, and the factory's option that names those items.
 _OPTIONAL = {
@@ -152,7 +148,7 @@ def from_fit(
     truth = _overridden(truth.copy(deep=True), given, _labels(data), only=ITEM_PARAMETERS)
     spec = replace(
         original.specification,
-        anchor=_anchor(truth).drop_attrs(),
+        anchor=_anchor(truth),
         invariance=None,
         free_items={},
         ability_variance=None,
@@ -213,6 +209,7 @@ def _placeholders(data: Responses, categories: np.ndarray | None) -> Responses:
 def _anchor(truth: xr.Dataset) -> xr.Dataset:
     """Item parameters that tell a description which thresholds and parameters exist."""
     items = truth[[name for name in ITEM_PARAMETERS if name in truth]]
+    items.attrs = {}
     if "group" not in items.dims:
         return items
     counts = items["intercept"].notnull()
@@ -272,7 +269,8 @@ def _finished(truth: xr.Dataset, given: Mapping[str, Any], description: Descript
     truth = truth.drop_vars(["residual_variance", *ROTATED], errors="ignore")
     valid = dict.fromkeys([*map(str, truth), *optional, *derived])
     if extra := sorted(set(given) - set(valid)):
-        raise unknown(f"parameter of {spec.name}", extra, valid)
+        refusal = unknown(f"parameter of {spec.name}", extra, valid)
+        raise ValueError(f"{refusal} The size of the data is set by persons= and items=.")
     truth = _overridden(truth, given, labels, optional)
     if spec.regression:
         truth = with_residual_variance(truth, description)

@@ -158,12 +158,23 @@ def with_residual_variance(truth: xr.Dataset, description: Description) -> xr.Da
     return truth.assign(residual_variance=residual)
 
 
+def group_vectors(truth: xr.Dataset, description: Description) -> np.ndarray:
+    """The kernels' vector of each group in a row, for a description that pools the groups."""
+    if "group" not in truth.dims:
+        return to_vectors(description, truth)[None]
+    parameters = truth.drop_dims("person", errors="ignore").rename(group="draw")
+    count = {"draw": truth.sizes["group"]}
+    by_group = {
+        name: value if "draw" in value.dims else value.expand_dims(count)
+        for name, value in parameters.items()
+    }
+    return to_vectors(description, by_group)
+
+
 def with_rotation(truth: xr.Dataset, description: Description) -> xr.Dataset:
     """Add what fits report when every time loads on θ. The description pools the groups."""
     grouped = "group" in truth.dims
-    parts = [truth.isel(group=k) for k in range(truth.sizes["group"])] if grouped else [truth]
-    flats = np.stack([to_vectors(description, part) for part in parts])
-    rotation = principal_speed.rotate(description, flats)
+    rotation = principal_speed.rotate(description, group_vectors(truth, description))
     for name, source in ROTATED.items():
         dims, values = principal_speed.labelled(description, getattr(rotation, source))
         truth = truth.assign({name: (("group", *dims), values) if grouped else (dims, values[0])})

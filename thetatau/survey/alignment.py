@@ -22,20 +22,10 @@ def locate(labels: pd.Index, table: pd.DataFrame, where: str) -> np.ndarray:
 def match(labels: pd.Index, table: pd.DataFrame, where: str) -> np.ndarray:
     """Return the row of `table` for each label, or −1.
 
-    Named labels are sought in the columns of that name, so that IDs are never taken for row
-    numbers. The ID 17 matches the text "17", since readers differ in which they return.
+    The ID 17 matches the text "17", since readers differ in which they return.
     """
     require_unique(labels, "The persons given")
-    known = table.index
-    named = all(name is not None and find_name(table, name) is not None for name in labels.names)
-    if named and list(labels.names) != list(known.names):
-        keys = [column(table, name) for name in labels.names]
-        known = pd.MultiIndex.from_arrays(keys) if len(keys) > 1 else pd.Index(keys[0])
-    elif any(labels.names) and _is_row_numbers(known) and not labels.equals(known):
-        raise ValueError(
-            f"The persons are labelled by {listing(labels.names)}, but {where} has row numbers "
-            "and no such column. Index both by the person ID, with set_index."
-        )
+    known = ids_in(table, labels, where)
     require_unique(known, f"The persons of {where}")
     if labels.equals(known):
         return np.arange(len(known))
@@ -54,8 +44,30 @@ def match(labels: pd.Index, table: pd.DataFrame, where: str) -> np.ndarray:
     return rows
 
 
+def ids_in(table: pd.DataFrame, labels: pd.Index, where: str) -> pd.Index:
+    """The IDs of `table` to seek `labels` among: its columns of their names, or else its index.
+
+    Row numbers are never taken for named IDs, unless those are the row numbers themselves.
+    """
+    known = table.index
+    named = all(name is not None and find_name(table, name) is not None for name in labels.names)
+    if named and list(labels.names) != list(known.names):
+        keys = [column(table, name) for name in labels.names]
+        return pd.MultiIndex.from_arrays(keys) if len(keys) > 1 else pd.Index(keys[0])
+    same = labels.equals(known) or labels.equals(pd.RangeIndex(len(known)))
+    if any(labels.names) and _is_row_numbers(known) and not same:
+        raise ValueError(
+            f"The persons are labelled by {listing(labels.names)}, but {where} has row numbers "
+            "and no such column. Index both by the person ID, with set_index; or, if those "
+            f"numbers are the IDs, say so with rename_axis({labels.names[0]!r})."
+        )
+    return known
+
+
 def _is_row_numbers(index: pd.Index) -> bool:
-    return index.name is None and index.equals(pd.RangeIndex(len(index)))
+    """In any order, since sorting a table keeps them."""
+    unnamed_numbers = index.name is None and index.dtype.kind in "iu"
+    return unnamed_numbers and index.sort_values().equals(pd.RangeIndex(len(index)))
 
 
 def _comparable(first: pd.Index, second: pd.Index) -> tuple[pd.Index, pd.Index]:

@@ -1,7 +1,7 @@
 """Looking up and coding the columns of a table of persons."""
 
 import difflib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -24,10 +24,10 @@ def column(persons: pd.DataFrame, name: Hashable) -> pd.Series:
 
 
 def find_name(persons: pd.DataFrame, name: Hashable) -> Hashable | None:
-    names = _names(persons)
-    if name in names:
+    if isinstance(name, Hashable) and (name in persons.columns or name in _levels(persons)):
         return name
-    alike = [known for known in names if plain_name(known) == plain_name(name)]
+    plain = plain_name(name)
+    alike = [known for known in _names(persons) if plain_name(known) == plain]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -48,8 +48,11 @@ def unknown_name(persons: pd.DataFrame, name: Hashable) -> ValueError:
 
 
 def _names(persons: pd.DataFrame) -> list[Hashable]:
-    levels = [name for name in persons.index.names if name is not None]
-    return list(dict.fromkeys([*persons.columns, *levels]))
+    return list(dict.fromkeys([*persons.columns.tolist(), *_levels(persons)]))
+
+
+def _levels(persons: pd.DataFrame) -> list[Hashable]:
+    return [name for name in persons.index.names if name is not None]
 
 
 def is_missing(values: pd.Series) -> np.ndarray:
@@ -77,7 +80,16 @@ def level_codes(values: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return np.array([*(position.get(level, -1) for level in stripped), -1])[codes], levels
 
 
+def combinations(codes: Iterable[np.ndarray]) -> np.ndarray:
+    """Number the combinations that occur of several codes from 0 up, in sorted order."""
+    combined = np.zeros(1, np.int64)
+    for each in codes:
+        combined = pd.factorize(combined * (each.max() + 1) + each, sort=True)[0]
+    return combined
+
+
 def level_name(level: Any) -> str:
+    """One value as a person would write it: 7.0 is 7."""
     if isinstance(level, float | np.floating) and float(level).is_integer():
         return str(int(level))
     return str(level)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._messages import listing
 from .alignment import require_unique
-from .columns import checked_weights, column, level_codes, plain_name, require_all
+from .columns import checked_weights, column, combinations, level_codes, plain_name, require_all
 from .design import Design
 from .schemes import Replicates, Scheme, Strata, Zones
 
@@ -145,12 +145,12 @@ def _as_list(names: Names | None) -> list[str]:
 
 def _codes(persons: pd.DataFrame, names: Names | None) -> np.ndarray:
     """Number the combinations of these columns, which nobody may lack."""
-    combined = np.zeros(len(persons), np.int64)
+    found = [np.zeros(len(persons), np.int64)]
     for name in _as_list(names):
-        codes, levels = level_codes(column(persons, name))
+        codes = level_codes(column(persons, name))[0]
         require_all(codes >= 0, persons.index, f"{name} is missing", "The design needs it for all.")
-        combined = np.unique(combined * len(levels) + codes, return_inverse=True)[1]
-    return combined
+        found.append(codes)
+    return combinations(found)
 
 
 def require_table(persons: pd.DataFrame) -> None:

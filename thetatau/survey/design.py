@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, fields, replace
+from dataclasses import MISSING, Field, dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +25,11 @@ DIMENSIONS = {
     "n_zones": (),
     "per_zone": (),
 }
+
+
+def _stored(scheme: Any) -> list[Field[Any]]:
+    """A field with a default is set only in domains, which are never stored."""
+    return [each for each in fields(scheme) if each.default is MISSING]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,7 +135,7 @@ class Design:
 
         variables: dict[str, Any] = {
             each.name: (DIMENSIONS.get(each.name, ("person",)), getattr(self.scheme, each.name))
-            for each in fields(self.scheme)
+            for each in _stored(self.scheme)
         }
         for position, (_, values) in enumerate(self._columns.items()):
             if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
@@ -151,7 +156,7 @@ class Design:
         """Restore what `to_dataset` stored. `with_persons` brings the other variables back."""
         description = json.loads(dataset["description"].item())
         kind = SCHEMES[description["scheme"]]
-        arrays = {each.name: dataset[each.name].to_numpy() for each in fields(kind)}
+        arrays = {each.name: dataset[each.name].to_numpy() for each in _stored(kind)}
         parts: dict[str, Any] = {name: a if a.ndim else a.item() for name, a in arrays.items()}
         columns = pd.DataFrame(
             {
@@ -162,7 +167,9 @@ class Design:
         )
         return Design(kind(**parts), description["df"], columns, columns, description["country"])
 
-    def __repr__(self) -> str:
+    @property
+    def description(self) -> str:
+        """Such as "75 jackknife zones, 75 degrees of freedom"."""
         match self.scheme:
             case Zones(n_zones=zones):
                 method = f"{zones:,} jackknife zones"
@@ -171,4 +178,7 @@ class Design:
             case Strata(stratum_of_cluster=strata):
                 count = strata.max() + 1
                 method = f"{len(strata):,} clusters" + f" in {count:,} strata" * int(count > 1)
-        return f"<Design: {len(self):,} persons, {method}, {self.df:,} degrees of freedom>"
+        return f"{method}, {self.df:,} degrees of freedom"
+
+    def __repr__(self) -> str:
+        return f"<Design: {len(self):,} persons, {self.description}>"

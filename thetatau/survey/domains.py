@@ -1,13 +1,13 @@
 """Splitting a design into groups, and the sampling variance of a statistic within one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from .alignment import locate, match
-from .columns import column, level_codes
+from .columns import column, combinations, level_codes
 from .design import Design
 from .schemes import Scheme, Strata
 
@@ -64,12 +64,23 @@ class Domain:
         return variance * np.nan if self.in_one_cluster() else variance
 
 
+def comparable(groups: list[Domain], design: Design) -> list[Domain]:
+    """Give groups the same replicates or clusters, so that their changes can be subtracted."""
+    shared = design.scheme.domain(np.concatenate([group.rows for group in groups]))
+    ends = np.cumsum([len(group.rows) for group in groups])
+    return [
+        replace(group, scheme=shared.take(slice(end - len(group.rows), end)))
+        for group, end in zip(groups, ends, strict=True)
+    ]
+
+
 def grouping(design: Design, by: Grouping) -> list[pd.Series]:
     """Return the grouping variables in the design's order."""
     if not isinstance(design, Design):
         raise ValueError(
             f"Expected a survey design, found {type(design).__name__}. Build one with a preset "
-            "such as survey.timss(persons), or with survey.strata_and_clusters."
+            "such as survey.timss(persons), or with survey.strata_and_clusters. For a simple "
+            "random sample, that is survey.strata_and_clusters(data.persons)."
         )
     if by is None:
         return []
@@ -103,11 +114,9 @@ def domains(design: Design, keys: list[pd.Series], present: np.ndarray) -> Itera
     """
     if not present.any():
         raise ValueError("Nobody in the design has all the values needed.")
-    group = np.zeros(len(design), np.int64)
     coded = [level_codes(key) for key in keys]
-    for codes, levels in coded:
-        size = len(levels) + 1
-        group = np.unique(group * size + codes % size, return_inverse=True)[1]
+    missing_last = (codes % (len(levels) + 1) for codes, levels in coded)
+    group = combinations([np.zeros(len(design), np.int64), *missing_last])
     if group.max() >= MAX_GROUPS:
         raise ValueError(
             f"The grouping makes {group.max() + 1:,} groups; the limit is {MAX_GROUPS:,}. "
@@ -123,6 +132,6 @@ def domains(design: Design, keys: list[pd.Series], present: np.ndarray) -> Itera
                 rows=rows,
                 n_missing=len(members) - len(rows),
                 weights=weights[rows],
-                scheme=design.scheme if len(rows) == len(design) else design.scheme.take(rows),
+                scheme=design.scheme if len(rows) == len(design) else design.scheme.domain(rows),
                 clusters=rows if clusters is None else clusters[rows],
             )

@@ -1,8 +1,4 @@
-"""Descriptive statistics of plausible values, with design-based standard errors.
-
-`values` is person by plausible value, a list of the design's columns, or the name of one
-observed variable. `by` is a column name, a Series indexed by person, or a list of those.
-"""
+"""Descriptive statistics of plausible values, with design-based standard errors."""
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -14,7 +10,7 @@ import pandas as pd
 from .._messages import listing
 from .columns import level_name
 from .design import Design
-from .domains import Domain, Grouping, domains, grouping
+from .domains import Domain, Grouping, comparable, domains, grouping
 from .plausible import Values, by_person
 from .pooling import Row, pooled
 from .quantiles import quantiles
@@ -24,7 +20,21 @@ type Estimator = Callable[[Domain, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def mean(values: Values, design: Design, by: Grouping = None) -> pd.DataFrame:
-    """Weighted means, pooled over plausible values."""
+    """Weighted means, pooled over plausible values.
+
+    values
+        A table of person by plausible value, a list of the design's columns, or the name of one
+        observed variable.
+    design
+        For a simple random sample, `strata_and_clusters(persons)`.
+    by
+        A column of the design, a Series indexed by person, or a list of those. Each group gets a
+        row, and persons without a value form a last one, NaN.
+
+    The columns are `estimate`; its `se`, made of `sampling_se` and `imputation_se` by Rubin's
+    rules; `df`, and the 95% t interval from `lower` to `upper`; and the numbers of persons used
+    (`n`) and left out for lack of a value (`n_missing`).
+    """
 
     def estimator(domain: Domain, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return _smooth(domain, _same, draws)
@@ -33,7 +43,10 @@ def mean(values: Values, design: Design, by: Grouping = None) -> pd.DataFrame:
 
 
 def sd(values: Values, design: Design, by: Grouping = None) -> pd.DataFrame:
-    """Weighted standard deviations, dividing by the sum of weights as the programmes do."""
+    """Weighted standard deviations, dividing by the sum of weights as the programmes do.
+
+    `values`, `by` and the result's columns are as in `mean`.
+    """
 
     def statistic(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         variance = second - first**2
@@ -49,7 +62,10 @@ def sd(values: Values, design: Design, by: Grouping = None) -> pd.DataFrame:
 def share_above(
     values: Values, benchmarks: float | Sequence[float], design: Design, by: Grouping = None
 ) -> pd.DataFrame:
-    """The share of the population, from 0 to 1, at or above each benchmark."""
+    """The share of the population, from 0 to 1, at or above each benchmark.
+
+    `values`, `by` and the result's columns are as in `mean`.
+    """
     cuts = _levels(benchmarks, "benchmark")
 
     def estimator(domain: Domain, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,6 +86,7 @@ def percentile(
 
     `method="replicate"` recomputes it in each replicate, as the programmes do. `"woodruff"`
     inverts an interval for the share below, and is the one for strata and clusters.
+    `values`, `by` and the result's columns are as in `mean`.
     """
     points = _levels(percents, "percent")
     if points.min() <= 0 or points.max() >= 100 or points.max() < 1:
@@ -93,6 +110,7 @@ def correlation(values: Values, other: Values, design: Design, by: Grouping = No
     """Pearson's correlation with an observed variable, or with other plausible values.
 
     Plausible values are paired column by column, so they must have been drawn jointly.
+    `values`, `by` and the result's columns are as in `mean`, with `p` for a test of 0.
     """
 
     def statistic(
@@ -121,14 +139,15 @@ def difference(
 
     Groups that share clusters are not independent, and the standard error allows for it.
     `within` repeats the comparison in each group of another variable, such as the country.
+    `values` and the result's columns are as in `mean`, with `p` for a test of 0.
     """
     keys, compared = grouping(design, within), grouping(design, by)
     if len(compared) != 1:
         raise ValueError("Compare the levels of one variable; give any others as within=.")
     keys += compared
     draws, countries = by_person(values, design.persons), design.countries
-    groups = list(domains(design, keys, ~np.isnan(draws[:, 0])))
-    levels = [each.label[-1] for each in domains(design, compared, ~np.isnan(draws[:, 0]))]
+    present = ~np.isnan(draws[:, 0])
+    levels = [each.label[-1] for each in domains(design, compared, present)]
     name = level_name(levels[0] if reference is None else reference)
     if name not in map(level_name, levels) or len(levels) < 2:
         raise ValueError(
@@ -136,8 +155,10 @@ def difference(
             f"its levels are {listing(map(level_name, levels))}."
         )
     rows = []
-    for _, found in groupby(groups, lambda domain: domain.label[:-1]):
-        members = {level_name(domain.label[-1]): domain for domain in found}
+    for _, found in groupby(domains(design, keys, present), lambda domain: domain.label[:-1]):
+        members = {
+            level_name(domain.label[-1]): domain for domain in comparable(list(found), design)
+        }
         base = members.pop(name, None)
         if base is None:
             unknown = np.full(draws.shape[1], np.nan)

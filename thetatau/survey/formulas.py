@@ -6,7 +6,7 @@ either drop incomplete rows or code a missing category as the reference, so we b
 
 import ast
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -313,10 +313,15 @@ def _categorical(name: str, values: pd.Series, marked: _Marked | None = None) ->
     return Categorical(name, codes, levels, contrasts)
 
 
+def row_blocks(persons: int) -> Iterator[slice]:
+    """A few thousand persons at a time, so that temporary arrays stay small."""
+    return (slice(start, start + 2048) for start in range(0, persons, 2048))
+
+
 def stack(columns: Sequence[Column], persons: int) -> np.ndarray:
     values = np.empty((persons, len(columns)))
-    for position, each in enumerate(columns):
-        values[:, position] = each.values
+    for rows in row_blocks(persons):
+        values[rows] = np.transpose([each.values[rows] for each in columns])
     return values
 
 

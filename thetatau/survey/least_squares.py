@@ -5,11 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
+from threadpoolctl import threadpool_limits
 
 from .columns import find_name
 from .design import Design
 from .domains import VANISHED, Domain, Grouping, domains, grouping
-from .formulas import Categorical, Terms, evaluate, independent_columns, is_constant, stack
+from .formulas import (
+    Categorical,
+    Terms,
+    evaluate,
+    independent_columns,
+    is_constant,
+    row_blocks,
+    stack,
+)
 from .plausible import Values, by_person
 from .pooling import Row, pooled
 
@@ -17,6 +26,8 @@ from .pooling import Row, pooled
 MAX_CELLS = 100_000_000
 
 
+# Its many small products take several times as long when BLAS shares them between threads.
+@threadpool_limits.wrap(limits=1)
 def regression(
     values: Values,
     formula: str | Sequence[str],
@@ -30,6 +41,7 @@ def regression(
     Persons who lack a predictor are left out and counted in `n_missing`; `missing="indicator"`
     keeps them, with a term of their own. A term that is constant or collinear is NaN, and
     so are the contrasts with a reference level that a group lacks.
+    `values`, `by` and the result's columns are as in `mean`, with `p` for a test of 0.
     """
     if missing not in ("omit", "indicator"):
         raise ValueError(f'missing is "omit" or "indicator", not {missing!r}.')
@@ -184,9 +196,11 @@ def _refit(domain: Domain, z: np.ndarray, scores: np.ndarray, to_terms: np.ndarr
             f"{int((MAX_CELLS / replicates) ** 0.5):,}. Use fewer, or strata_and_clusters."
         )
     systems = np.tile(np.eye(size), (replicates, 1, 1))
-    for row in range(size):
-        products = z[:, : row + 1] * z[:, row, None]
-        systems[:, row, : row + 1] += domain.scheme.shifts(products, domain.weights)
+    for rows in row_blocks(len(z)):
+        scheme, block, weights = domain.scheme.take(rows), z[rows], domain.weights[rows]
+        for term in range(size):
+            products = block[:, : term + 1] * block[:, term, None]
+            systems[:, term, : term + 1] += scheme.shifts(products, weights)
     eigenvalues, vectors = np.linalg.eigh(systems, UPLO="L")
     lost = eigenvalues < VANISHED
     loadings = to_terms @ vectors

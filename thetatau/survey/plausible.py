@@ -48,6 +48,8 @@ def by_person(values: Values, persons: pd.DataFrame, observed: bool = False) -> 
 
     A single column name is an observed variable; so is a Series if `observed` allows it.
     """
+    if "thetatau_format" in getattr(values, "attrs", ()):
+        raise ValueError("This is a fit. Pass its plausible values: plausible_values(fit).")
     observed = isinstance(values, str) or (observed and isinstance(values, pd.Series))
     if isinstance(values, str):
         values = column(persons, values)

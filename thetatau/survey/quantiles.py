@@ -53,16 +53,18 @@ def _replicate_quantiles(
     members = sparse.csr_array((np.ones(count), bins, np.arange(count + 1)))
     running = (members.T @ domain.weights + domain.scheme.shifts(members, domain.weights)).cumsum(1)
     alive = np.flatnonzero(running[:, -1] > VANISHED * cumulative[-1])
+    targets = running[alive, -1:] * shares * SLACK
+    reached = (running[alive, None] >= targets[..., None]).argmax(axis=-1)
+    left = targets - np.where(reached > 0, running[alive[:, None], reached - 1], 0)
+
+    needed, slot = np.unique(reached, return_inverse=True)
+    # The last bin may be short. It is filled up with the last person, who is reached anyway.
+    places = (needed[:, None] * width + np.arange(width)).clip(max=count - 1)
+    rows = order[places.ravel()]
+    weights, identity = domain.weights[rows], sparse.eye_array(len(rows), format="csr")
+    replicated = weights + domain.scheme.take(rows).shifts(identity, weights)
+    within = replicated.reshape(len(running), *places.shape)[alive[:, None], slot]
+    passed = (within.cumsum(axis=-1) < left[..., None]).sum(axis=-1)
     found = np.full((len(running), len(shares)), np.nan)
-    for position, share in enumerate(shares):
-        target = share * running[:, -1] * SLACK
-        reached = (running[alive] >= target[alive, None]).argmax(axis=1)
-        for each in np.unique(reached):
-            which, start = alive[reached == each], each * width
-            rows = order[start : start + width]
-            weights, identity = domain.weights[rows], sparse.eye_array(len(rows), format="csr")
-            replicated = weights + domain.scheme.take(rows).shifts(identity, weights)[which]
-            left = target[which] - (running[which, each - 1] if each else 0)
-            passed = (replicated.cumsum(axis=1) < left[:, None]).sum(axis=1)
-            found[which, position] = ordered[start + passed.clip(max=len(rows) - 1)]
+    found[alive] = ordered[places[slot, passed.clip(max=width - 1)]]
     return found

@@ -1,9 +1,12 @@
 """Writing tables for other programs."""
 
+import gzip
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -123,9 +126,10 @@ def _write_csv(table: pd.DataFrame, path: Path) -> None:
         pa.array(values.map(_inert, na_action="ignore") if values.dtype == "str" else values)
         for _, values in table.items()
     ]
-    compression = "gzip" if path.suffix.lower() == ".gz" else None
+    # Digits hardly shrink further at the higher levels, which take many times as long.
+    opener: Any = partial(gzip.open, compresslevel=2) if path.suffix.lower() == ".gz" else open
     # Arrow quotes all text, so a semicolon or a tab inside it starts no new cell.
-    with pa.output_stream(str(path), compression=compression) as stream:
+    with opener(path, "wb") as stream:
         csv.write_csv(pa.table(arrays, names=[_inert(name) for name in table.columns]), stream)
 
 

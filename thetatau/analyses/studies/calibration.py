@@ -20,10 +20,9 @@ import xarray as xr
 from ..._messages import listing, require_choice, require_count
 from ...data import Responses
 from ...inference import Fitted
-from ...inference.convergence import label
 from ...models import NAMED_MODELS, describe
 from ...models.describing import Structure
-from ...models.reporting import to_vectors
+from ...models.reporting import entry_labels, to_vectors
 from ...simulation import simulate
 from ...simulation.values import require_between
 from . import rank_bands
@@ -146,6 +145,12 @@ def calibration_study(
     Data sets in which an item lacks a score category are drawn again, as are those past
     `scalability`. Selecting on the data alone keeps the ranks uniform.
 
+    models
+        The names of one or more factories.
+    replications, persons, items
+        The number of data sets for each model, and the size of each.
+    seed, path, workers, client, progress
+        As in `study`. With `path`, results are kept in that folder, and a stopped run resumes.
     method
         As in `study`, such as `{"method": "nuts", "chains": 1, "draws": 400}`.
     fitted
@@ -273,9 +278,8 @@ def _quantities(rows: Mapping[str, xr.DataArray]) -> dict[str, np.ndarray]:
             found[f"{name}[first person]"] = values[:, 0]
             found[f"{name}[mean]"], found[f"{name}[SD]"] = values.mean(axis=1), values.std(axis=1)
             continue
-        first = variable.isel(draw=0)
-        for position in np.ndindex(first.shape):
-            found[label(name, first, position)] = values[:, *position]
+        labels = entry_labels(name, variable.isel(draw=0))
+        found |= zip(labels, values.reshape(len(values), -1).T, strict=True)
         if "item" in variable.dims and (exists := ~np.isnan(values[0])).sum() > 1:
             found[f"{name}[mean]"] = values[:, exists].mean(axis=1)
     if "tau" in rows:

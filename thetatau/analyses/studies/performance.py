@@ -7,11 +7,9 @@ For a single estimate the errors are those of Morris, White and Crowther (2019).
 import numpy as np
 import pandas as pd
 
+from ...scoring.parameters import POSITIVE
 from .plan import MEASURES
 from .replication import FAILED, UNCONVERGED
-
-# Zero is impossible for these, so an interval that excludes it tests nothing.
-_POSITIVE = ("time_sd", "guessing", "residual_variance", "ability_variance", "speed_variance")
 
 
 def performance(
@@ -53,7 +51,8 @@ def _terms(results: pd.DataFrame, level: float) -> pd.DataFrame:
     """What each estimate adds to each measure."""
     truth, lower, upper, p_value = (results[k] for k in ("truth", "lower", "upper", "p_value"))
     error, bounded = results["estimate"] - truth, lower.notna() & upper.notna()
-    testable = bounded & ~results["parameter"].isin(_POSITIVE)
+    # Where zero is impossible, an interval that excludes it tests nothing.
+    testable = bounded & ~results["parameter"].isin(POSITIVE)
     excludes_zero = np.where(testable, (lower > 0) | (upper < 0), np.nan)
     covers = (lower <= truth) & (truth <= upper)
     return pd.DataFrame(

@@ -5,7 +5,7 @@ import inspect
 import itertools
 import json
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..._messages import listing, require_choice, require_count, unknown
+from ..._messages import listing, require_choice, require_count, require_level, unknown
 from ...inference.fitting import METHODS
 from ...models import NAMED_MODELS
 from ...models.describing import Options, Structure
 from ...simulation import simulate
 from ...simulation.truths import KEYWORDS
+from ..fits import without_person_draws
 from .fingerprints import fingerprint
 
 ALL_MODELS = "(all)"  # the model of a statistic that compares several
@@ -85,6 +86,23 @@ class Plan:
             k: value for k, value in self.conditions[condition].values.items() if k not in theirs
         }
 
+    def for_workers(self) -> "Plan":
+        """Without the persons' draws of fits that generate or anchor: each task carries a copy."""
+
+        def lightened(entry: Any) -> Any:
+            if callable(entry):
+                return entry
+            return {
+                name: without_person_draws(value) if isinstance(value, xr.DataTree) else value
+                for name, value in entry.items()
+            }
+
+        generators, models = (
+            {label: lightened(entry) for label, entry in entries.items()}
+            for entries in (self.generators, self.models)
+        )
+        return replace(self, generators=generators, models=models)
+
     def settings(self) -> dict[str, Any]:
         """What must be equal for results to be mixed, and the labels to read them by."""
         parts = ("conditions", "generators", "models", "methods", "statistics", "parameters")
@@ -109,8 +127,7 @@ def make_plan(
     level: float,
 ) -> Plan:
     require_count("seed", seed, 0)
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+    require_level(level)
     if not isinstance(parameters, bool):
         parameters = (parameters,) if isinstance(parameters, str) else tuple(parameters)
     plan = Plan(

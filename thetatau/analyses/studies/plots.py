@@ -1,6 +1,5 @@
 """Plots of a study's performance measures and of calibration ranks."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -28,12 +27,13 @@ def performance_plot(
     table: pd.DataFrame,
     parameter: str,
     measures: list[str],
-    factors: Sequence[str],
+    cells: pd.DataFrame,
     x: str | None,
     lines: str | None,
     level: float,
 ) -> Figure:
-    names = [*factors, *KEYS]
+    """`cells` has all levels of the study's factors, whether or not they have this parameter."""
+    names, factors = list(cells), cells.columns.drop(list(KEYS))
     for measure in measures:
         require_choice("measure", measure, MEASURES)
     for name in x, lines:
@@ -62,14 +62,14 @@ def performance_plot(
     numeric = table[x].dtype.kind in "iuf"
     places = np.array(ticks, float) if numeric else np.arange(len(ticks), dtype=float)
     dodge = np.diff(places).min(initial=np.ptp(places) or 1) * 0.2 / len(series)
-    handles = {}
+    styles, handles = list(cells[lines].drop_duplicates().sort_values()), {}
     for row, (labels, panel) in zip(axes, panels, strict=True):
         for axis, measure in zip(row, shown, strict=True):
             reference = {"bias": 0.0, "coverage": level, "rejection": 1 - level}.get(measure)
             if reference is not None:
                 axis.axhline(reference, color=GREY, linewidth=0.8, linestyle="--")
             for name, points in panel.sort_values(x).groupby(lines):
-                k = series.index(name)
+                k, style = series.index(name), styles.index(name)
                 at = places[pd.Index(ticks).get_indexer(points[x])]
                 value, margin = points[measure], 1.96 * points[f"{measure}_mcse"]
                 bounds = (0, 1) if measure in ("coverage", "rejection") else (None, None)
@@ -78,8 +78,8 @@ def performance_plot(
                     at + (k - (len(series) - 1) / 2) * dodge,
                     value,
                     np.abs(ends - value.to_numpy()),
-                    color=COLOURS[k % len(COLOURS)],
-                    marker=_MARKERS[k % len(_MARKERS)],
+                    color=COLOURS[style % len(COLOURS)],
+                    marker=_MARKERS[style % len(_MARKERS)],
                     markersize=4,
                     linewidth=1.2,
                     linestyle="-" if numeric else "",

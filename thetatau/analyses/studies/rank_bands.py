@@ -7,7 +7,7 @@ band is those counts' central intervals, at the one level that makes all of them
 from functools import lru_cache
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 
 def edges(bins: int) -> np.ndarray:
@@ -22,7 +22,7 @@ def cumulative_counts(ranks: np.ndarray, bins: int) -> np.ndarray:
 def _tails(size: int, bins: int) -> np.ndarray:
     """By edge and count: the smaller of the two tail probabilities."""
     counts, shares = np.arange(size + 1), edges(bins)[:, None]
-    below = stats.binom.cdf(counts, size, shares)
+    below = special.bdtr(counts, size, shares)
     return np.minimum(below, below[::-1, ::-1])  # the same numbers for both tails, so ties are ties
 
 

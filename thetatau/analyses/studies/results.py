@@ -16,7 +16,8 @@ from ..._messages import listing, require_choice, unknown
 from ...data import Responses
 from .performance import performance
 from .plan import ALL_MODELS, KEYS, VALUES, Plan, Task
-from .replication import FAILED, LABELS, OK, STATUSES, UNCONVERGED, generate
+from .replication import FAILED, OK, STATUSES, UNCONVERGED, generate
+from .rows import LABELS
 from .store import Store, fit_records
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ class Study:
         """Measures of `summary` against the factor `x`, with 95% Monte Carlo intervals.
 
         `lines` is the factor that gets the colours, by default the model. The others get panels.
+        A level has the same colour and marker in every plot of the study.
         """
         from .plots import performance_plot
 
@@ -82,7 +84,8 @@ class Study:
             require_choice("entry", entry, table["entry"].dropna().unique())
             table, parameter = table[table["entry"].isin([entry, np.nan])], f"{parameter}[{entry}]"
         measures = [measure] if isinstance(measure, str) else list(measure)
-        return performance_plot(table, parameter, measures, self.factors, x, lines, self.level)
+        cells = self.fits[[*self.factors, *KEYS]]
+        return performance_plot(table, parameter, measures, cells, x, lines, self.level)
 
     def data(self, replication: int = 1, **cell: Any) -> Responses:
         """Draw one of the study's data sets again, such as one whose fit failed."""

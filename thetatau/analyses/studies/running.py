@@ -17,7 +17,7 @@ from .dispatch import on_dask, on_processes
 from .plan import Plan, Task, make_plan
 from .replication import all_failed, generate, replicate
 from .results import Study, collect
-from .store import Store, to_arrow
+from .store import Store
 
 
 class StudyWarning(UserWarning):
@@ -71,7 +71,7 @@ def study(
         raise ValueError("Give either workers=, a number, or client=, a dask.distributed.Client.")
     workers = available_cores() if workers is None else workers
     require_count("workers", workers)
-    settings, payload = plan.settings(), _pickled(plan)
+    settings, payload = plan.settings(), _pickled(plan.for_workers())
     _try_generators(plan)
 
     store = Store(tempfile.mkdtemp(prefix="thetatau-study-") if path is None else path)
@@ -90,7 +90,7 @@ def study(
                 if isinstance(result, BaseException):
                     # Not stored: the machine may be the cause, so a resumed study tries again.
                     reason = f"The worker died or ran out of memory ({type(result).__name__})."
-                    lost[task] = to_arrow(all_failed(plan, reason))
+                    lost[task] = all_failed(plan, reason)
                 else:
                     store.write(task, result)
                 bar.update()
@@ -136,7 +136,7 @@ def _warn(outcome: Study, plan: Plan) -> None:
             f"The first: {fits['message'][broken].iloc[0]}"
         )
     if isinstance(plan.parameters, tuple) and (
-        absent := sorted(set(plan.parameters) - set(outcome.results["parameter"]))
+        absent := sorted(set(plan.parameters) - set(outcome.results["parameter"].unique()))
     ):
         problems.append(f"No fit has the parameters {listing(absent)}. Check their spelling.")
     if problems:

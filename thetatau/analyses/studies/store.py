@@ -13,7 +13,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -70,9 +69,9 @@ class Store:
         )
         return {Task(*map(int, name.groups())) for name in names if name}
 
-    def write(self, task: Task, table: pd.DataFrame) -> None:
+    def write(self, task: Task, table: pa.Table) -> None:
         with atomic_path(self._file(task)) as temporary:
-            pq.write_table(to_arrow(table), temporary)
+            pq.write_table(table, temporary)
 
     def read(self, task: Task) -> pa.Table:
         try:
@@ -82,11 +81,6 @@ class Store:
             raise ValueError(
                 f"{self._file(task)} is damaged. Delete it, and run the study again to replace it."
             ) from error
-
-
-def to_arrow(table: pd.DataFrame) -> pa.Table:
-    arrow = pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
-    return arrow.replace_schema_metadata({"fits": json.dumps(table.attrs["fits"])})
 
 
 def fit_records(table: pa.Table) -> list[list[Any]]:

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from .._style import BLUE, COLOURS, GREY, styled
+from ..._style import BLUE, COLOURS, GREY, styled
 
 _MARKERS = "os^Dv<>PX"
 _ROW, _MOST_LABELS = 0.17, 150  # inches; past that many rows or columns, only some are named

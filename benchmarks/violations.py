@@ -1,6 +1,6 @@
 """Data that follow m1 except in chosen ways, generated without the package's own simulator.
 
-The checks' tests and benchmarks/check_calibration.py share it.
+check_calibration.py and the tests of the checks share it.
 """
 
 import numpy as np
@@ -20,13 +20,49 @@ AFFECTED = {
     "curve": [6],
     "tails": [9],
 }
+# The number of choices between modules, and the share of them that are reversed.
+ROUTES = {"two_stage": (1, 0.0), "three_stage": (2, 0.1), "loose": (1, 0.4)}
 
 
 def name(position):
     return f"i{position:02}"
 
 
-def generate(seed, violations=(), *, persons=1000, items=10, booklets=False, schools=0):
+def administered(routing, score, easiness, rng):
+    """Which cells an adaptive test shows. A third of the items come first, then easy, then hard.
+
+    two_stage
+        The upper half by the first items' total get the hard items, and the others the easy ones.
+    three_stage
+        The same, with a second such choice by the total so far. One choice in ten is reversed,
+        and every fourth item has three scores.
+    loose
+        As two_stage, but four choices in ten are reversed.
+    by_item
+        Half of the items, each the one whose difficulty best suits the answers so far.
+    """
+    persons, items = score.shape
+    seen, position = np.zeros(score.shape, bool), np.arange(items)
+    if routing == "by_item":
+        ability, everyone = rng.normal(0, 0.3, persons), np.arange(persons)
+        for step in range(items // 2):
+            chosen = np.where(seen, np.inf, np.abs(ability[:, None] + easiness)).argmin(axis=1)
+            seen[everyone, chosen] = True
+            ability += np.where(score[everyone, chosen] > 0, 1.5, -1.5) / (step + 2)
+        return seen
+    block = position * 3 // items
+    seen[:, block == 0] = True
+    stages, reversed_share = ROUTES[routing]
+    for stage in range(stages):
+        total = np.nansum(score * seen, axis=1) + rng.random(persons)
+        hard = (total > np.median(total)) ^ (rng.random(persons) < reversed_share)
+        seen |= (position % stages == stage) & (block == 1 + hard[:, None])
+    return seen
+
+
+def generate(
+    seed, violations=(), *, persons=1000, items=10, booklets=False, schools=0, routing=None
+):
     """Return Responses, whose person variable `x` (0 or 1) goes with a gap in θ and in τ.
 
     booklets
@@ -34,6 +70,8 @@ def generate(seed, violations=(), *, persons=1000, items=10, booklets=False, sch
         scores and 3% of times are missing.
     schools
         That many clusters, which differ in x, θ, weight and each item's difficulty and length.
+    routing
+        "two_stage", "three_stage", "loose" or "by_item": see `administered`.
     """
     rng, shape = np.random.default_rng(seed), (persons, items)
     school = np.arange(persons) % (schools or persons)
@@ -49,6 +87,8 @@ def generate(seed, violations=(), *, persons=1000, items=10, booklets=False, sch
     e, r = normal(0.08, items), normal(0.08, items)
     a, b = rng.uniform(0.6, 1.3, items), rng.normal(0, 0.5, items)
     beta, gamma, alpha = rng.normal(4, 0.3, items), rng.uniform(0.2, 0.45, items), 0.5
+    if routing:
+        b += np.array([0, 0.5, -0.5])[np.arange(items) * 3 // items]
     slope = np.tile(a, (persons, 1))
     at = {kind: AFFECTED[kind] if kind in violations else [] for kind in AFFECTED}
 
@@ -67,7 +107,7 @@ def generate(seed, violations=(), *, persons=1000, items=10, booklets=False, sch
     # Too many right answers at the low end, as with an item that can be guessed.
     latent[:, at["curve"]] = 2.5 * (theta[:, None] - 0.5) + e[:, at["curve"]]
     lucky = np.isin(np.arange(items), at["curve"]) & (rng.random(shape) < 0.3)
-    three_scores = booklets & (np.arange(items) % 4 == 1)
+    three_scores = (booklets or routing == "three_stage") & (np.arange(items) % 4 == 1)
     score = ((latent > 0) | lucky) * 1.0 + three_scores * (latent > 0.8)
 
     r[:, at["variance"]] *= np.where(score[:, at["variance"]] > 0, 0.88, 1.12)
@@ -89,6 +129,9 @@ def generate(seed, violations=(), *, persons=1000, items=10, booklets=False, sch
         unseen = np.arange(items) * 3 // items == np.arange(persons)[:, None] % 3
         score[unseen | (rng.random(shape) < 0.03)] = np.nan
         log_time[unseen | (rng.random(shape) < 0.03)] = np.nan
+    if routing:
+        unseen = ~administered(routing, score, b / a, rng)
+        score[unseen] = log_time[unseen] = np.nan
 
     names = [name(position) for position in range(items)]
     table = pd.DataFrame({"x": x, "aberrant": aberrant, "school": school})

@@ -12,22 +12,23 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse, special
 
-from .. import survey
-from .._messages import listing, require_count
-from ..data import Responses
-from ..data.background import Conditioning
-from ..data.pace import excess_log_time
-from ..diagnostics.check import Check
-from ..diagnostics.sampling import person_weights
-from ..inference import Fitted
-from ..inference import fit as run_fit
-from ..inference.runtime import running
-from ..models import NAMED_MODELS, Description, describe
-from ..models.describing import Structure
-from ..scoring import plausible_values
-from ..survey import Design
-from ..survey.columns import column, level_name
-from ..survey.domains import domains, grouping
+from ... import survey
+from ..._messages import listing, require_count
+from ...data import Responses
+from ...data.background import Conditioning
+from ...data.pace import excess_log_time
+from ...diagnostics.check import Check
+from ...diagnostics.variances import person_weights
+from ...inference import Fitted
+from ...inference import fit as run_fit
+from ...inference.runtime import running
+from ...models import NAMED_MODELS, Description, describe
+from ...models.describing import Structure
+from ...scoring import plausible_values
+from ...survey import Design
+from ...survey.columns import column, level_name
+from ...survey.domains import domains, grouping
+from . import wording
 from .mean_influence import mean_deviations
 
 if TYPE_CHECKING:
@@ -92,6 +93,8 @@ def group_scores(
         By default the data's; failing that, their weights and schools, if they have any.
     n
         The number of plausible values on each side.
+    cores, progress
+        As in `fit`.
     """
     require_count("n", n, 2)
     if not (scale is None or isinstance(scale, pd.DataFrame) or np.shape(scale) == (2,)):
@@ -100,6 +103,11 @@ def group_scores(
     if isinstance(data, Responses):
         data = data if design is None else data.with_design(design)
         timed, method = _conditioned_on(data, by, model or "m4", options), method or "nuts"
+    elif not isinstance(data, xr.DataTree):
+        raise ValueError(
+            "group_scores takes Responses, as read_wide returns, or a result of thetatau.fit, not "
+            f"this {type(data).__name__}."
+        )
     else:
         given = Fitted(data)
         if settled := [*options, *["model"] * bool(model), *["method"] * bool(method)]:
@@ -118,33 +126,33 @@ def group_scores(
     for side, description in zip(SIDES, described, strict=True):
         if side not in fits:
             fits[side] = run_fit(description, method, cores=cores, seed=rng, progress=progress)
-    values = {side: _values(fits[side], n, rng) for side in SIDES}
+    with running(cores, progress) as runtime:
+        values = {side: _values(fits[side], n, rng) for side in SIDES}
+        first, second = (mean_deviations(Fitted(fits[s]), design, shares, runtime) for s in SIDES)
     slope, intercept = _line(values["without_times"], scale, design)
     values = {side: slope * draws + intercept for side, draws in values.items()}
 
     # Rows that turn the groups' means into the table's means and gaps.
     identity = np.eye(len(labels))
     contrasts = np.vstack([identity, np.delete(identity - identity[base], base, axis=0)])
-    with running(cores, progress) as runtime:
-        first, second = (mean_deviations(Fitted(fits[s]), design, shares, runtime) for s in SIDES)
-    variance = ((slope * (second - first) @ contrasts.T) ** 2).sum(axis=0)
-    for draws in values.values():
-        variance += (contrasts @ (shares @ draws.to_numpy())).var(axis=1, ddof=1) / n
+    sampling = ((slope * (second - first) @ contrasts.T) ** 2).sum(axis=0)
+    noise = [(contrasts @ (shares @ v.to_numpy())).var(axis=1, ddof=1) / n for v in values.values()]
+    se, df = _combined(np.array([sampling, *noise]), np.array([design.df, n - 1, n - 1]))
     table = _side_by_side(values, design, by, labels[base])
     spread = float(survey.sd(values["without_times"], design)["estimate"].iloc[0])
-    table = _with_shifts(table, np.sqrt(variance), design.df, LEAST_SHIFT * spread)
+    table = _with_shifts(table, se, df, LEAST_SHIFT * spread)
     table.insert(table.shape[1] - 1, "time_ratio", np.exp(contrasts @ _log_pace(timed, shares)))
 
-    conditioned = _in_covariates(timed, shares)
+    conditioned, fits = _in_covariates(timed, shares), {side: fits[side] for side in SIDES}
     return GroupScores(
         name=f"Group scores by {by}",
-        verdict=_verdict(table, labels[base], spread),
-        advice=_advice(table, by, conditioned, timed),
+        verdict=wording.verdict(table, labels[base], spread),
+        advice=wording.advice(table, by, conditioned, timed),
         table=table,
         overall=_brief(table),
-        notes=_notes(fits, design, by, conditioned),
+        notes=wording.notes(fits, design, by, conditioned),
         plotter=_plot,
-        fits={side: fits[side] for side in SIDES},
+        fits=fits,
         values=values,
         design=design,
     )
@@ -262,7 +270,16 @@ def _side_by_side(
     return pd.DataFrame({"n": both["n"], **columns})
 
 
-def _with_shifts(table: pd.DataFrame, se: np.ndarray, df: int, least: float) -> pd.DataFrame:
+def _combined(variances: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The SE from independent parts in rows, and Satterthwaite's degrees of freedom.
+
+    Most of a shift's error is the noise of the draws, which a few of them estimate poorly.
+    """
+    total = variances.sum(axis=0)
+    return np.sqrt(total), total**2 / (variances**2 / np.maximum(df, 1)[:, None]).sum(axis=0)
+
+
+def _with_shifts(table: pd.DataFrame, se: np.ndarray, df: np.ndarray, least: float) -> pd.DataFrame:
     """Means and gaps are tested together, with Holm's correction."""
     shift = table["with_times"] - table["without_times"]
     se = np.where(table["with_times_se"].isna(), np.nan, se)
@@ -301,61 +318,7 @@ def _brief(table: pd.DataFrame) -> pd.DataFrame:
     return table[[*names, "time_ratio", "flagged"]]
 
 
-def _group_name(label: Any) -> str:
-    return "missing" if pd.isna(label) else level_name(label)
-
-
-def _verdict(table: pd.DataFrame, reference: Any, spread: float) -> str:
-    def said(key: tuple[str, Any], row: pd.Series) -> str:
-        kind, name = key[0], _group_name(key[1])
-        what = f"the gap of {name} to {_group_name(reference)}"
-        digits = max(0, 3 - round(np.log10(spread)))
-        numbers = f"{row['shift']:+.{digits}f} (SE {row['shift_se']:.{digits}f})"
-        return f"{what if kind == 'gap' else f'the mean of {name}'} by {numbers.replace('-', '−')}"
-
-    judged = table[table["shift_se"].notna()].sort_values("shift", key=np.abs, ascending=False)
-    if judged.empty:
-        return "No shift can be judged, since each group lies within one sampling unit."
-    if (flagged := judged[judged["flagged"]]).empty:
-        return (
-            "The times move no mean or gap by a clear margin. At most, they move "
-            f"{said(*next(judged.iterrows()))}."
-        )
-    return f"The times move {listing([said(*entry) for entry in flagged.iterrows()], 4)}."
-
-
-def _advice(table: pd.DataFrame, by: str, conditioned: bool, timed: Description) -> str:
-    if not table["flagged"].any():
-        return ""
-    if not conditioned:
-        return f"Add {by} to the covariates, so that a group's pace is not taken for ability."
-    if not timed.specification.speed_covariates and timed.covariates.names:
-        return "Let the groups differ in speed too, with speed_covariates=True."
-    return (
-        "Times and ability relate differently in these groups than the model assumes. Report the "
-        "figures without times, or fit each group's time parameters with invariance=."
-    )
-
-
-def _notes(
-    fits: dict[str, xr.DataTree], design: Design, by: str, conditioned: bool
-) -> tuple[str, ...]:
-    notes = [
-        f"The fit {side.replace('_', ' ')} is doubtful: {problem}"
-        for side in SIDES
-        for problem in Fitted(fits[side]).problems
-    ]
-    if not conditioned:
-        notes.append(f"{by} is not among the covariates, so both sides understate its gaps.")
-    units = repr(design).removeprefix("<Design: ").removesuffix(">")
-    notes.append(
-        f"Errors are from {units}. A shift's allows for both fits' sharing their persons. "
-        "time_ratio compares times on the same items: with everyone's, or in a gap the reference's."
-    )
-    return tuple(notes)
-
-
 def _plot(scores: GroupScores) -> Figure:
-    from .gap_plots import plot_side_by_side
+    from .plots import plot_side_by_side
 
-    return plot_side_by_side(scores.table, _group_name)
+    return plot_side_by_side(scores.table)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._messages import listing
+from ..survey.columns import level_name
 from . import people
 from .assembly import Assembly, Columns, Roles, present, reconcile
 from .cells import NO_SCORE
@@ -110,9 +111,7 @@ class Study:
         key = [layout.country, layout.student] if has_country else [layout.student]
         background = self._background(variables)
         wanted = {*key, *scores, *times, *background}
-        countries = (
-            None if countries is None else list(map(people.plain, people.as_list(countries)))
-        )
+        countries = None if countries is None else list(map(level_name, people.as_list(countries)))
         found: set[str] = set()
         self.parts = []
         for table in self.tables:
@@ -157,7 +156,7 @@ class Study:
         column = next((c for c in columns if ("ID" in c.upper()) == numeric), columns[0])
         names = set(map(fold, countries))
         labels = table.labels.get(column, {})
-        coded = [people.plain(code) for code, label in labels.items() if fold(label) in names]
+        coded = [level_name(code) for code, label in labels.items() if fold(label) in names]
         return Rows(column, [*countries, *coded])
 
     def _refuse_countries(self, absent: list[str]) -> None:
@@ -348,7 +347,7 @@ def _as_ids(values: pd.Series) -> pd.Series:
 
 
 def _labels_of(table: Table, column: str, codes: Iterable[str]) -> list[str]:
-    labels = {people.plain(code): label for code, label in table.labels.get(column, {}).items()}
+    labels = {level_name(code): label for code, label in table.labels.get(column, {}).items()}
     return [labels[code] for code in codes if code in labels]
 
 

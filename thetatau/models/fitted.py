@@ -10,9 +10,9 @@ import xarray as xr
 from ..data import Responses
 from ..data.covariates import Covariates
 from ..likelihood import MarginalLikelihood
-from ..models import Description
-from ..models.reporting import to_vectors
-from ..models.specification import Specification
+from .description import Description
+from .reporting import to_vectors
+from .specification import Specification
 
 FORMAT_VERSION = 1
 
@@ -43,7 +43,8 @@ class Fitted:
     def __init__(self, fit: xr.DataTree) -> None:
         if not isinstance(fit, xr.DataTree) or "thetatau_format" not in fit.attrs:
             raise ValueError(
-                f"Expected a result of thetatau.fit or load, not this {type(fit).__name__}."
+                f"Expected a result of thetatau.fit or load, not this {type(fit).__name__}. Fit a "
+                "model first, as in fit(models.m1(data)), or open a saved fit with load(path)."
             )
         self.tree = fit
         self.method: str = fit.attrs["method"]

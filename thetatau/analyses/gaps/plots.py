@@ -1,6 +1,5 @@
 """The plot of `group_scores`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -9,11 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .._style import BLUE, GREY, VERMILION, styled
+from ..._style import BLUE, GREY, VERMILION, styled
+from .wording import group_name
 
 
 @styled()
-def plot_side_by_side(table: pd.DataFrame, name_of: Callable[[Any], str]) -> Figure:
+def plot_side_by_side(table: pd.DataFrame) -> Figure:
     """Means above and gaps below: both sides on the left, and the shift on the right."""
     parts = {kind: table.xs(kind) for kind in ("mean", "gap")}
     heights = [len(part) + 1 for part in parts.values()]
@@ -35,10 +35,10 @@ def plot_side_by_side(table: pd.DataFrame, name_of: Callable[[Any], str]) -> Fig
             if np.isfinite(ratio):
                 text = f"{ratio - 1:+.0%} time".replace("-", "−")
                 right.text(1.02, row, text, va="center", transform=right.get_yaxis_transform())
-        left.set_yticks(rows, [name_of(label) for label in part.index])
+        left.set_yticks(rows, [group_name(label) for label in part.index])
         left.set(ylim=(len(part) - 0.4, -0.6), ylabel=str(part.index.name))
         reference = parts["mean"].index.difference(parts["gap"].index)
-        title = "Mean" if kind == "mean" else f"Gap to {name_of(reference[0])}"
+        title = "Mean" if kind == "mean" else f"Gap to {group_name(reference[0])}"
         left.set_xlabel(f"{title}, with 95% interval")
         right.set_xlabel(f"Shift of the {kind}: with times less without")
     entries = {

@@ -11,15 +11,17 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from .._messages import listing
-from ..data import Responses
-from ..diagnostics.comparison import marginal_loo
-from ..diagnostics.sampling import person_weights, total_deviations
-from ..inference import ConvergenceWarning, Fitted, fit
-from ..models import Description, describe
-from ..models.describing import Options
-from ..models.specification import RELEASED
-from ..scoring.parameters import standard_errors, statistics
+from ..._messages import listing
+from ...data import Responses
+from ...diagnostics.loo import marginal_loo
+from ...diagnostics.variances import person_weights, total_deviations
+from ...inference import ConvergenceWarning, Fitted
+from ...inference.runtime import running
+from ...models import Description, describe
+from ...models.describing import Options
+from ...models.specification import RELEASED
+from ...scoring.parameters import standard_errors, statistics_of
+from ..fits import FEWEST_DRAWS, fit_described, without_person_draws
 
 LEVELS = {"full": "full", "strong": "strong", "weak": "weak", "struct": "structural"}
 FAMILIES = {family: [f"{family}_{level}" for level in LEVELS] for family in ("m2", "m3")}
@@ -48,12 +50,10 @@ class Plan:
     free_items: Any
 
     def run(self, description: Description, rng: np.random.Generator, **runtime: Any) -> Fitted:
-        first = _FIRST_TRY if self.method == "nuts" else {}
-        fitted = Fitted(fit(description, self.method, seed=rng, **first | self.sampling, **runtime))
+        first = (_FIRST_TRY if self.method == "nuts" else {}) | self.sampling
+        fitted = fit_described(description, method=self.method, seed=rng, **first, **runtime)
         if fitted.problems and self.method != "ml" and not self.sampling:
-            fitted = Fitted(fit(description, "nuts", seed=rng, **runtime))
-        # Rather than decode what has just been encoded.
-        fitted.original, fitted.data = description, description.data
+            return fit_described(description, method="nuts", seed=rng, **runtime)
         return fitted
 
 
@@ -99,19 +99,19 @@ def fit_pooled(
     if fitted.has("log_likelihood"):
         latent = fitted.person_draws()
         step = max(latent.sizes["draw"] // _PERSON_DRAWS, 1)
-        tree = tree.drop_nodes("log_likelihood")
-        tree["posterior"] = fitted.group("posterior").drop_vars([*latent, "person"])
+        tree = without_person_draws(tree)
         tree["person_posterior"] = latent.isel(draw=slice(None, None, step)).copy(deep=True)
     # The scale of θ is costa_m1's.
     return tree, {"ability_mean": 0.0, "ability_variance": 1.0} | row
 
 
+@running(cores=1)  # holds BLAS to one thread between the fits too
 def fit_group(
     data: Responses, anchors: dict[str, xr.Dataset], plan: Plan, rng: np.random.Generator
 ) -> GroupFits:
     """All nine models. One that fails is recorded, and does not stop the others."""
     if plan.method == "ml":
-        plan = replace(plan, sampling={"draws": 10})  # nothing here uses them
+        plan = replace(plan, sampling={"draws": FEWEST_DRAWS})
     result, elpd, (data, note) = GroupFits(), {}, _with_usable_times(data)
     for model, own in zip(MODELS, rng.spawn(len(MODELS)), strict=True):
         try:
@@ -179,7 +179,7 @@ def _row(
     fitted: Fitted, errors: xr.Dataset, cores: int
 ) -> tuple[dict[str, Any], np.ndarray | None]:
     """A fit in numbers and, if it is Bayesian, each person's unweighted LOO density."""
-    row: dict[str, Any] = {"method": fitted.method, **statistics(fitted.tree).to_dict()}
+    row: dict[str, Any] = {"method": fitted.method, **statistics_of(fitted)}
     values = fitted.tree["estimates"]
     for name in POPULATION:
         if name in values:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data import Responses
-from .countries_fits import FAMILIES, MODELS, POPULATION, GroupFits
+from ...data import Responses
+from .fitting import FAMILIES, MODELS, POPULATION, GroupFits
 
 type Groups = dict[Any, GroupFits]
 

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import xarray as xr
 
-from .._files import atomic_path
-from .._messages import listing, require_choice
-from ..scoring import estimates
-from ..survey import write_table
-from .countries_fits import FAMILIES, LEVELS, MODELS
+from ..._files import atomic_path
+from ..._messages import listing, require_choice
+from ...scoring import estimates
+from ...survey import write_table
+from .fitting import FAMILIES, LEVELS, MODELS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -102,35 +102,35 @@ class Invariance:
 
     def plot_time_intensity(self, model: str = "m2_weak") -> Figure:
         """Each item's time intensity in each group, against the pooled one."""
-        from . import countries_plots
+        from . import plots
 
         require_choice("model", model, _OWN_INTENSITIES)
         pooled = estimates(self.pooled[f"costa_{model[:2]}"])["time_intensity"].to_series().dropna()
         own = self.items[self.items["model"] == model]
         by_group = own.pivot(index="group", columns="item", values="time_intensity")
         by_group = by_group.reindex(index=self.groups, columns=pooled.index)
-        return countries_plots.time_intensity(by_group.astype(float), pooled, model)
+        return plots.time_intensity(by_group.astype(float), pooled, model)
 
     def plot_means(self, models: Sequence[str] | None = None) -> Figure:
         """The groups' mean θ with 95% intervals, by default for m1 and the preferred levels."""
-        from . import countries_plots
+        from . import plots
 
-        return countries_plots.means(self.table, self._chosen(models))
+        return plots.means(self.table, self._chosen(models))
 
     def plot_reliability(self, models: Sequence[str] | None = None) -> Figure:
         """EAP reliability and average SE by group, for models as in `plot_means`."""
-        from . import countries_plots
+        from . import plots
 
-        return countries_plots.reliability(self.table, self._chosen(models))
+        return plots.reliability(self.table, self._chosen(models))
 
     def plot_correlations(self, models: Sequence[str] | None = None) -> Figure:
         """The correlation of EAP scores by group, between models as in `plot_means`."""
-        from . import countries_plots
+        from . import plots
 
         chosen = sorted(self._chosen(models), key=MODELS.index)
         if len(chosen) < 2:
             raise ValueError(f"A correlation takes two models, not only {chosen[0]}.")
-        return countries_plots.correlations(self.correlations, self.groups, chosen)
+        return plots.correlations(self.correlations, self.groups, chosen)
 
     def _chosen(self, models: Sequence[str] | None) -> list[str]:
         if models is None:

@@ -11,15 +11,16 @@ import pandas as pd
 import xarray as xr
 from tqdm import tqdm
 
-from .._messages import require_choice
-from ..data import Responses
-from ..inference import ConvergenceWarning
-from ..inference.fitting import METHODS
-from ..inference.runtime import progress_bar, running
-from ..models.describing import named_free_items
-from ..priors import AnyPrior
-from . import countries_tables as tables
-from .countries_fits import (
+from ..._messages import require_choice
+from ...data import Responses
+from ...inference import ConvergenceWarning
+from ...inference.fitting import METHODS
+from ...inference.runtime import progress_bar, running
+from ...models.describing import named_free_items
+from ...priors import AnyPrior
+from ..workers import default_executor
+from . import tables
+from .fitting import (
     MODELS,
     GroupFits,
     Plan,
@@ -28,8 +29,7 @@ from .countries_fits import (
     fit_pooled,
     warnings_in_table,
 )
-from .countries_result import Invariance
-from .workers import default_executor
+from .result import Invariance
 
 _POOLED = ("costa_m1", "costa_m2", "costa_m3")
 _ML_GROUPS_PER_WORKER = 10  # fewer take less time to fit than a process takes to start

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..inference import Fitted
+from ..._messages import require_level
+from ...inference import Fitted
 
 
 def deviations(fit: xr.DataTree, *, level: float = 0.95) -> pd.DataFrame:
@@ -17,8 +18,7 @@ def deviations(fit: xr.DataTree, *, level: float = 0.95) -> pd.DataFrame:
     parameter has its own `rank`. `flagged` says that the interval excludes 0. Groups with few
     times, `n`, are shrunk towards 0, so that they do not lead the ranking by chance.
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+    require_level(level)
     fitted = Fitted(fit)
     description = fitted.description
     if description.specification.invariance != "approximate" or description.groups is None:

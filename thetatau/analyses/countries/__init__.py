@@ -1,0 +1,1 @@
+"""`invariance` and `deviations`: whether the time model holds across countries."""

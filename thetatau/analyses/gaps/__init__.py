@@ -1,0 +1,1 @@
+"""`group_scores`: whether the times move any group's mean."""
