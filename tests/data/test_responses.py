@@ -179,3 +179,42 @@ def test_data_without_ids_match_their_own_row_numbers(wide):
         part.with_persons(table)
     added = part.with_persons(table.rename_axis("person"))
     assert added.persons["x"].tolist() == wide["w"][[7, 3]].tolist()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data, table: data.with_persons(table[["x"]]),
+        lambda data, table: data.with_persons(table.sort_values("x", ascending=False)["x"]),
+        lambda data, table: data.select(table["x"] > 20),
+        lambda data, table: tt.from_arrays(data.scores, persons=table[["x"]]),
+        lambda data, table: tt.from_arrays(data.scores, weight=table["x"]),
+        lambda data, table: data.with_design(tt.survey.strata_and_clusters(table[["x"]], "x")),
+    ],
+)
+@pytest.mark.parametrize("kept", [lambda x: x != 80, lambda x: x.between(2, 61)])
+def test_a_filtered_tables_row_numbers_are_not_taken_for_ids(use, kept):
+    data = read(wide_table().assign(ID=np.roll(np.arange(1, 61), 7)))
+    table = pd.DataFrame({"x": np.arange(1, 101)})
+    with pytest.raises(ValueError, match=r"labelled by ID, but .* has row numbers"):
+        use(data, table[kept(table["x"])])
+
+
+def test_filtered_responses_without_ids_are_not_matched_to_ids(wide):
+    table = wide.assign(ID=np.arange(1, 61)).set_index("ID")[["w"]]
+    some = wide[wide.index % 3 > 0].drop(columns="w")
+    for use in (
+        lambda: tt.from_arrays(some[SCORES], persons=table),
+        lambda: read(some, person=None).with_persons(table),
+    ):
+        with pytest.raises(ValueError, match="responses have row numbers"):
+            use()
+
+
+@pytest.mark.parametrize("name", [None, "ID"])
+def test_unnamed_numbers_that_are_exactly_the_ids_match_in_any_order(wide, name):
+    some = wide[wide.index % 3 > 0].drop(columns="ID").sample(frac=1, random_state=1)
+    x = some["w"].sort_values().rename("x")
+    for data, table in (some.rename_axis(name), x), (some, x.rename_axis(name)):
+        added = read(data, person=None).with_persons(table)
+        assert added.persons["x"].tolist() == some["w"].tolist()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._messages import listing
-from ..survey.alignment import ids_in
+from ..survey.alignment import are_the_ids, ids_in
 from ..survey.columns import level_name
 from .record import counted
 
@@ -114,11 +114,13 @@ def align(table: pd.DataFrame | pd.Series, index: pd.Index, where: str) -> pd.Da
             f"{listing(map(repr, frame.index[:3].tolist()))}. Add the rows (their values may be "
             "blank), or write the IDs alike in both."
         )
-    numbered = index.name in (None, DEFAULT_ID) and index.equals(pd.RangeIndex(len(index)))
-    if numbered and ids.name not in (None, DEFAULT_ID) and (rows != index).any():
+    numbered = index.name in (None, DEFAULT_ID) and index.dtype.kind in "iu"
+    named = ids.name not in (None, DEFAULT_ID)
+    if numbered and named and (rows != index).any() and not are_the_ids(index, ids):
         raise ValueError(
-            f"The responses have row numbers, but {where} is labelled by {listing(ids.names)}, in "
-            "another order. Give the responses their IDs too, with person= or set_index."
+            f"The responses have row numbers, or IDs without a name, but {where} is labelled by "
+            f"{listing(ids.names)}. Give the responses their IDs too, with person= or set_index; "
+            f"or, if their numbers are those IDs, give {where} rename_axis({DEFAULT_ID!r})."
         )
     return frame.take(rows).set_axis(index)
 

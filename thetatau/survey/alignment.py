@@ -47,15 +47,16 @@ def match(labels: pd.Index, table: pd.DataFrame, where: str) -> np.ndarray:
 def ids_in(table: pd.DataFrame, labels: pd.Index, where: str) -> pd.Index:
     """The IDs of `table` to seek `labels` among: its columns of their names, or else its index.
 
-    Row numbers are never taken for named IDs, unless those are the row numbers themselves.
+    An unnamed index of whole numbers may be row numbers, however it was filtered or sorted. It is
+    taken for named IDs only if it is exactly those.
     """
     known = table.index
     named = all(name is not None and find_name(table, name) is not None for name in labels.names)
     if named and list(labels.names) != list(known.names):
         keys = [column(table, name) for name in labels.names]
         return pd.MultiIndex.from_arrays(keys) if len(keys) > 1 else pd.Index(keys[0])
-    same = labels.equals(known) or labels.equals(pd.RangeIndex(len(known)))
-    if any(labels.names) and _is_row_numbers(known) and not same:
+    unnamed_numbers = known.name is None and known.dtype.kind in "iu"
+    if any(labels.names) and unnamed_numbers and not are_the_ids(known, labels):
         raise ValueError(
             f"The persons are labelled by {listing(labels.names)}, but {where} has row numbers "
             "and no such column. Index both by the person ID, with set_index; or, if those "
@@ -64,10 +65,14 @@ def ids_in(table: pd.DataFrame, labels: pd.Index, where: str) -> pd.Index:
     return known
 
 
-def _is_row_numbers(index: pd.Index) -> bool:
-    """In any order, since sorting a table keeps them."""
-    unnamed_numbers = index.name is None and index.dtype.kind in "iu"
-    return unnamed_numbers and index.sort_values().equals(pd.RangeIndex(len(index)))
+def are_the_ids(numbers: pd.Index, ids: pd.Index) -> bool:
+    """Whether what may be row numbers is these IDs, by more than an accident of counting."""
+    if ids.equals(numbers):
+        return True
+    if ids.dtype.kind not in "iuf" or not ids.sort_values().equals(numbers.sort_values()):
+        return False
+    # Any block of rows has consecutive numbers, so those agree only with IDs that count rows too.
+    return ids.is_monotonic_increasing or bool(ids.max() - ids.min() >= len(ids))
 
 
 def _comparable(first: pd.Index, second: pd.Index) -> tuple[pd.Index, pd.Index]:
