@@ -39,6 +39,16 @@ def test_smoothing_equals_arviz_for_light_and_heavy_tails(spread):
     np.testing.assert_allclose(found[2], k, atol=1e-8)
 
 
+@pytest.mark.parametrize("weight", [0.01, 0.5, 1, 3])
+def test_log_likelihoods_too_far_apart_for_exp_equal_arviz(weight):
+    values = np.random.default_rng(1).normal(size=(3, 1000)) * [[1], [1], [150]]
+    values[0, 0] -= 2000
+    values[1, :300] -= 900
+    log_weights, _ = array_stats.psislw(weight * values)
+    found = psis.leave_one_out(values, np.full(3, weight), psis.tail_length(1000, 1.0))
+    np.testing.assert_allclose(found[0], special.logsumexp(log_weights + values, axis=1))
+
+
 def test_one_overwhelming_ratio_is_flagged():
     values = np.random.default_rng(1).normal(size=(1, 1000))
     values[0, 0] = -2000

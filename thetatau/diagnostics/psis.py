@@ -23,7 +23,8 @@ def leave_one_out(log_likelihood: np.ndarray, weights: np.ndarray, tail: int) ->
     """
     ordered = np.sort(log_likelihood, axis=1)  # the largest ratio first
     excess = ordered - ordered[:, :1]
-    ratios = np.exp(-weights[:, None] * excess)
+    log_ratios = -weights[:, None] * excess
+    ratios = np.exp(log_ratios)
     cutoff = ratios[:, tail, None]
     with np.errstate(all="ignore"):
         k, scale = _fit_pareto(ratios[:, tail - 1 :: -1] - cutoff)
@@ -32,10 +33,17 @@ def leave_one_out(log_likelihood: np.ndarray, weights: np.ndarray, tail: int) ->
         smoothed = cutoff + (scale / k)[:, None] * np.expm1(-k[:, None] * log_survival)
     usable = np.isfinite(k) & (scale > 0)
     ratios[usable, :tail] = np.minimum(smoothed[usable], 1.0)
+    log_ratios[usable, :tail] = np.log(ratios[usable, :tail])
 
-    density, highest = np.exp(ordered - ordered[:, -1:]), ordered[:, -1]
-    left_out = np.einsum("pd,pd->p", ratios, density) / ratios.sum(axis=1)
-    return np.stack([highest + np.log(left_out), highest + np.log(density.mean(axis=1)), k])
+    # In logs: the largest ratios meet the smallest densities, and every product can underflow.
+    left_out = _log_mean_exp(log_ratios + ordered) - np.log(ratios.mean(axis=1))
+    return np.stack([left_out, _log_mean_exp(ordered), k])
+
+
+def _log_mean_exp(rows: np.ndarray) -> np.ndarray:
+    """SciPy's logsumexp takes several times as long."""
+    highest = rows.max(axis=1)
+    return highest + np.log(np.exp(rows - highest[:, None]).mean(axis=1))
 
 
 def _fit_pareto(ascending: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
