@@ -7,11 +7,9 @@ import matplotlib as mpl
 import pandas as pd
 from IPython.display import Markdown, display
 
-from thetatau._style import styled
-from thetatau.datasets import FOLDER_VARIABLE
+__all__ = ["RUN", "SMALL", "find_data"]
 
-__all__ = ["RUN", "SMALL", "find_data", "styled"]
-
+FOLDER_VARIABLE = "THETATAU_DATA"
 SIZE = os.environ.get("THETATAU_NOTEBOOK_SIZE") or "full"
 if SIZE not in ("full", "small"):
     raise ValueError(f"THETATAU_NOTEBOOK_SIZE must be full or small, not {SIZE!r}.")

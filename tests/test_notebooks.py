@@ -72,3 +72,9 @@ def test_saved_run_is_whole_real_and_clean(path):
     assert max(figures_by_cell(notebook)) == 1
     assert not re.findall(r"(?<![\w.])/(?:home|Users|work|tmp|root)/\S*|[A-Z]:\\\S*", text)
     assert path.stat().st_size < 600_000
+
+
+def test_only_public_names_are_imported():
+    sources = [(FOLDER / "support.py").read_text("utf-8")]
+    sources += [cell.source for path in NOTEBOOKS for cell in code_cells(nbformat.read(path, 4))]
+    assert not re.findall(r"(?:thetatau|\btt)[\w.]*\._[a-z]\w*", "\n".join(sources))

@@ -20,7 +20,7 @@ GREY = "#8c8c8c"
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Build figures inside this. It also serves as a decorator: `@styled()`."""
+    """Give figures built inside `with styled():` the package's look. It is a decorator too."""
     with plt.rc_context(
         {
             "axes.prop_cycle": cycler(color=COLOURS),
