@@ -79,15 +79,26 @@ def test_a_table_of_items_anchors_as_its_fit_does(wide, tmp_path, capsys, suffix
     command = ["fit", wide, *WIDE, *QUICK, "--model"]
     assert run(*command, "m1", "--format", suffix, "--out", tmp_path / "a") == 0
     anchor = ["--anchor", tmp_path / f"a/items.{suffix}", "--out", tmp_path / "b"]
-    assert run(*command, "m1", *anchor) == 2
-    assert "--anchor-link" in capsys.readouterr().err
-    assert run(*command, "costa_m2", *anchor, "--anchor-link", "probit") == 2
+    assert run(*command, "costa_m2", *anchor) == 2
     assert "are for the probit link" in capsys.readouterr().err
-    assert run(*command, "m1", *anchor, "--anchor-link", "probit") == 0
+    assert run(*command, "costa_m2", *anchor, "--anchor-link", "logit") == 2
+    assert "one link, but has logit, probit" in capsys.readouterr().err
+    assert run(*command, "m1", *anchor) == 0
     data = tt.read_wide(wide, "y_{item}", "t_{item}", person="id")
     expected = tt.fit(tt.models.describe("m1", data, anchor=tt.load(tmp_path / "a/fit.nc")), "ml")
     scores = pd.read_csv(tmp_path / "b/scores.csv", index_col="id")
     np.testing.assert_allclose(scores, tt.scores(expected), atol=1e-6)
+
+
+def test_a_table_without_a_link_needs_the_flag(wide, tmp_path, capsys):
+    item = tt.read_wide(wide, "y_{item}").items[0]
+    (tmp_path / "old.csv").write_text(f"item,discrimination\n{item},1\n")
+    command = ["fit", wide, *WIDE, *QUICK, "--anchor", tmp_path / "old.csv", "--out", tmp_path]
+    assert run(*command, "--model", "m1") == 2
+    assert "--anchor-link" in capsys.readouterr().err
+    assert run(*command, "--model", "costa_m2", "--anchor-link", "probit") == 2
+    assert "are for the probit link" in capsys.readouterr().err
+    assert run(*command, "--model", "m1", "--anchor-link", "probit") == 0
 
 
 def test_audit_imports_no_model(wide):

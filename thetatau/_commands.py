@@ -96,7 +96,7 @@ def fit(arguments: Namespace) -> None:
 
 
 def _anchor(arguments: Namespace) -> Any:
-    """A saved fit, or a table. A file of items does not say which link its slopes are for."""
+    """A saved fit, or a table. Slopes whose link the file does not state need the flag."""
     if arguments.anchor is None:
         return None
     if Path(arguments.anchor).suffix.lower() not in _TABLE_SUFFIXES:
@@ -106,7 +106,9 @@ def _anchor(arguments: Namespace) -> Any:
     table = table.rename(columns=lambda name: standard(name).lower())
     if arguments.anchor_link is not None:
         table.attrs["link"] = arguments.anchor_link
-    elif table.columns.str.startswith(("discrimination", "intercept")).any():
+    elif (
+        "link" not in table and table.columns.str.startswith(("discrimination", "intercept")).any()
+    ):
         raise ValueError(
             f"Say with anchor_link= whether the slopes and intercepts in {file.where} are probit "
             "(from m1 to m5) or logit (from costa_m1 to costa_m3)."

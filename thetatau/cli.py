@@ -127,7 +127,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--conditioning", action="store_true", help="add the school and all other variables")
     add("--speed-covariates", action="store_true", help="regress speed on them too")
     add("--anchor", metavar="FILE", help="item parameters to fix: a fit.nc, or a table of items")
-    add("--anchor-link", choices=("probit", "logit"), help="the link of that table's parameters")
+    add("--anchor-link", choices=("probit", "logit"), help="for a table without a link column")
     _add_run(fit, "nuts")
     _add_output(fit)
 

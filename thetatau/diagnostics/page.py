@@ -231,7 +231,7 @@ def _population(fitted: Fitted, part: Part) -> None:
 def _items(fitted: Fitted, part: Part) -> None:
     table = item_table(fitted.tree)
     cells = {}
-    for name in table.columns[::2]:
+    for name in (name for name in table if f"{name}_se" in table):
         values, errors = (as_texts(table[key]) for key in (name, f"{name}_se"))
         cells[name] = values.where(errors == "", values + " (" + errors + ")")
     caption = "Estimates (standard errors). A value without an error is fixed"

@@ -6,14 +6,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .._messages import listing, unknown
+from .._messages import listing, require_choice, unknown
 from ..data.columns import fold
 from ..data.tables import Dialect, Source, open_table
 from ..likelihood.layout import ITEM_FIELDS
+from .fitted import Fitted
 
 type Anchor = xr.DataTree | xr.Dataset | pd.DataFrame
 
 ITEM_PARAMETERS = ("discrimination", "intercept", *ITEM_FIELDS[1:])
+# What a table's slopes and intercepts mean. They are columns, since a file keeps no attrs.
+CONVENTIONS = {"link": ("probit", "logit"), "partial_credit": ("graded", "gpcm")}
 _PUBLISHED = ("item", "slope", "difficulty", "guessing")
 _SYNONYMS = {"a": "slope", "b": "difficulty", "location": "difficulty", "c": "guessing"}
 _VALID = {
@@ -88,12 +91,28 @@ def _require_whole_items(table: pd.DataFrame, steps: dict[int, str]) -> None:
             )
 
 
+def estimates_of(fitted: Fitted) -> xr.Dataset:
+    """A fit's estimates, with each item's `lowest_score` where GPCM steps need it and hide it."""
+    values = fitted.group("estimates")
+    gpcm = values.attrs.get("partial_credit") == "gpcm" and "intercept" in values
+    if not (gpcm and (_first_thresholds(values) > 1).any()):
+        return values
+    lowest = pd.Series(fitted.original.coverage.lowest_score, fitted.data.items)
+    return values.assign_coords(lowest_score=("item", lowest.reindex(values["item"].values).values))
+
+
+def _first_thresholds(anchor: xr.Dataset) -> np.ndarray:
+    """By item; NaN for one without intercepts."""
+    labels = anchor["threshold"].where(anchor["intercept"].notnull())
+    return np.fmin.reduce(labels.transpose("item", ...).values.reshape(labels.sizes["item"], -1), 1)
+
+
 def read_anchor(anchor: Anchor, items: pd.Index, link: str, partial_credit: str) -> xr.Dataset:
     """The anchor's item parameters for these items, NaN where it fixes nothing."""
     if isinstance(anchor, xr.DataTree):
         if "estimates" not in anchor.children:
             raise ValueError("anchor= takes a result of thetatau.fit, or a table of parameters.")
-        anchor = anchor["estimates"].to_dataset()
+        anchor = estimates_of(Fitted(anchor))
     elif isinstance(anchor, pd.DataFrame):
         anchor = _from_table(anchor)
     elif not isinstance(anchor, xr.Dataset):
@@ -108,7 +127,10 @@ def read_anchor(anchor: Anchor, items: pd.Index, link: str, partial_credit: str)
             f"The anchor's {listing(by_group)} differ between groups. Anchor at a pooled fit, or "
             "at one group: estimates(fit).sel(group=...)."
         )
+    lowest = anchor.get("lowest_score")
     anchor = anchor[names].reset_coords(drop=True).astype(float)
+    if lowest is not None:
+        anchor = anchor.assign_coords(lowest_score=("item", lowest.values.astype(float)))
     anchor = anchor.assign_coords(item=[str(item) for item in anchor["item"].values])
     if not anchor.indexes["item"].isin(items).any():
         raise ValueError(
@@ -119,13 +141,18 @@ def read_anchor(anchor: Anchor, items: pd.Index, link: str, partial_credit: str)
         anchor["intercept"] = anchor["intercept"].expand_dims(threshold=[1], axis=1)
     anchor = anchor.reindex(item=list(items)).transpose("item", ...)
     _check_values(anchor, link, partial_credit)
-    anchor.attrs = {}
+    assumed = "link" not in anchor.attrs and _depends_on_link(anchor)
+    anchor.attrs = {"assumed_link": link} if assumed else {}
     return anchor
+
+
+def _depends_on_link(anchor: xr.Dataset) -> bool:
+    return "discrimination" in anchor or "intercept" in anchor
 
 
 def _check_values(anchor: xr.Dataset, link: str, partial_credit: str) -> None:
     items = anchor["item"].values
-    if anchor.attrs.get("link", link) != link and {"discrimination", "intercept"} & set(anchor):
+    if anchor.attrs.get("link", link) != link and _depends_on_link(anchor):
         raise ValueError(
             f"The anchor's slopes and intercepts are for the {anchor.attrs['link']} link, and this "
             f"model's link is {link}. Anchor at a fit with the same link, or change link=."
@@ -139,8 +166,17 @@ def _check_values(anchor: xr.Dataset, link: str, partial_credit: str) -> None:
     if "intercept" not in anchor:
         return
     rows = [row[~np.isnan(row)] for row in anchor["intercept"].sortby("threshold").values]
+    first = _first_thresholds(anchor)
+    lowest = np.nan_to_num(anchor.get("lowest_score", np.zeros(len(items))))
+    if (wrong := (lowest < 0) | (lowest % 1 > 0) | (lowest >= first)).any():
+        raise ValueError(
+            "The anchor's lowest_score must be a whole number, from 0 to below the item's first "
+            f"threshold; see {listing(items[wrong])}."
+        )
+    # The two kinds agree only on an item with a single step of one point.
+    differ = any(len(row) > 1 for row in rows) or (first - lowest > 1).any()
     theirs = anchor.attrs.get("partial_credit", partial_credit)
-    if theirs != partial_credit and any(len(row) > 1 for row in rows):
+    if theirs != partial_credit and differ:
         raise ValueError(
             f"The anchor's thresholds are for partial_credit={theirs!r}, and this model has "
             f"{partial_credit!r}. Use models.joint with partial_credit={theirs!r}."
@@ -182,19 +218,39 @@ def _numeric(table: pd.DataFrame) -> pd.DataFrame:
     return numbers
 
 
+def _conventions(table: pd.DataFrame) -> dict[str, str]:
+    """Those that the table states, in its columns or its attrs."""
+    found = {}
+    for key, choices in CONVENTIONS.items():
+        cells = [*table.get(key, ()), table.attrs.get(key)]
+        stated = sorted({fold(cell) for cell in cells if pd.notna(cell)} - {""})
+        for value in stated:
+            require_choice(key, value, choices)
+            found[key] = value
+        if len(stated) > 1:
+            raise ValueError(f"An anchor must have one {key}, but has {listing(stated)}.")
+    if "residual_correlation" in table and table["residual_correlation"].any():
+        found.setdefault("link", "probit")  # no other link has them
+    return found
+
+
 def _from_table(table: pd.DataFrame) -> xr.Dataset:
-    attrs = {key: table.attrs[key] for key in ("link", "partial_credit") if key in table.attrs}
+    attrs = _conventions(table)
+    table = table.drop(columns=list(CONVENTIONS), errors="ignore")
     table = _by_item(table).rename(columns={"intercept": "intercept_1"})
     table = table[[column for column in table if not str(column).endswith("_se")]]
     intercepts = _numbered(table, "intercept")
-    if extra := [c for c in table if c not in ITEM_PARAMETERS and c not in intercepts.values()]:
-        raise unknown("anchor column", extra, [*ITEM_PARAMETERS, "intercept_2"])
+    known = [*ITEM_PARAMETERS, "intercept_2", "lowest_score", *CONVENTIONS]
+    if extra := [c for c in table if c not in known and c not in intercepts.values()]:
+        raise unknown("anchor column", extra, known)
     table = _numeric(table)
     anchor = xr.Dataset(
         {name: ("item", table[name].to_numpy()) for name in ITEM_FIELDS if name in table},
         coords={"item": list(table.index)},
         attrs=attrs,
     )
+    if "lowest_score" in table:
+        anchor = anchor.assign_coords(lowest_score=("item", table["lowest_score"].to_numpy()))
     if intercepts:
         anchor["intercept"] = (("item", "threshold"), table[list(intercepts.values())].to_numpy())
         anchor = anchor.assign_coords(threshold=list(intercepts))

@@ -100,6 +100,30 @@ def _count_where_varied(key: np.ndarray, values: np.ndarray, shape: tuple[int, i
     return (np.bincount(key, minlength=size) * varied).reshape(shape)
 
 
+def _stated_lowest(specification: Specification, items: int) -> np.ndarray:
+    """By item, or NaN. Only GPCM needs it: the size of a step multiplies the slope."""
+    anchor = specification.anchor
+    if anchor is None or specification.partial_credit != "gpcm" or "lowest_score" not in anchor:
+        return np.full(items, np.nan)
+    return anchor["lowest_score"].values
+
+
+def require_first_steps(data: Responses, specification: Specification, coverage: Coverage) -> None:
+    """Refuse a GPCM item whose lowest score is neither 0 for certain, nor stated, nor seen."""
+    if specification.partial_credit != "gpcm":
+        return
+    cells, lowest = data.cells, coverage.lowest_score
+    guessed = (lowest > 0) & np.isnan(_stated_lowest(specification, data.n_items))
+    guessed &= np.bincount(cells.item[cells.has_score], minlength=data.n_items) > 0
+    guessed[cells.item[cells.score == lowest[cells.item]]] = False
+    if guessed.any():
+        raise ValueError(
+            "Neither the anchor nor the data show the lowest score of "
+            f"{listing(data.items[guessed])}, on which the first partial-credit step depends. "
+            "Anchor at the fit itself, or give the table a column lowest_score."
+        )
+
+
 def _possible_scores(data: Responses, specification: Specification) -> np.ndarray:
     """Item by score: the scores in the data or, for an anchored item, those of the anchor."""
     cells, anchor = data.cells, specification.anchor
@@ -114,12 +138,13 @@ def _possible_scores(data: Responses, specification: Specification) -> np.ndarra
     if anchor is None or not labels.size:
         return seen
 
-    possible = seen.copy()
+    possible, stated = seen.copy(), _stated_lowest(specification, data.n_items)
     for item, intercepts in enumerate(anchor["intercept"].values):
         if (given := labels[~np.isnan(intercepts)]).size == 0:
             continue
         scores = np.flatnonzero(seen[item])
-        lowest = min(given.min() - 1, scores.min(initial=given.min()))
+        lowest = int(min(given.min() - 1, scores.min(initial=given.min())))
+        lowest = lowest if np.isnan(stated[item]) else int(stated[item])
         if (extra := np.setdiff1d(scores, [lowest, *given])).size:
             raise ValueError(
                 f"Item {data.items[item]} has scores of {listing(extra)}, for which the anchor has "

@@ -13,7 +13,7 @@ from ..data.covariates import Covariates
 from ..likelihood import Observations
 from ..likelihood.layout import LOGIT, PARTIAL_CREDIT, PROBIT, starts
 from .blocks import Block, declare_blocks
-from .coverage import Coverage, measure_coverage
+from .coverage import Coverage, measure_coverage, require_first_steps
 from .specification import Specification
 
 
@@ -166,6 +166,11 @@ class Description:
             and name not in self.blocks
             and np.nan_to_num(values.get(name, 0.0)).any()
         ]
+        if link := anchor.attrs.get("assumed_link"):
+            notes.append(
+                f"The anchor does not state its link, so its slopes and intercepts are taken as "
+                f"{link}. A column `link` states it."
+            )
         if absent.any():
             notes.append(f"Not in the anchor, and so estimated: {listing(items[absent])}.")
         return notes
@@ -186,6 +191,7 @@ class Description:
                 f"The scores vary on {len(usable)} of {self.data.n_items} items "
                 f"{listing(usable)}; measuring ability takes at least 2. Check the scoring."
             )
+        require_first_steps(self.data, spec, coverage)
         self.blocks, self.weights  # noqa: B018 - both refuse what is not identified
         if self.groups is not None and (empty := np.bincount(self.group, self.weights) == 0).any():
             raise ValueError(

@@ -10,7 +10,7 @@ from scipy import special
 from .._messages import require_level
 from ..inference import Fitted
 from ..inference.convergence import STATISTICS
-from ..models.anchors import ITEM_PARAMETERS
+from ..models.anchors import ITEM_PARAMETERS, estimates_of
 from ..models.reporting import entry_labels
 from .persons import reliability
 
@@ -22,7 +22,7 @@ POSITIVE = ("time_sd", "ability_variance", "speed_variance", "residual_variance"
 
 def estimates(fit: xr.DataTree) -> xr.Dataset:
     """Point estimates: the maximum for "ml", and otherwise posterior means."""
-    return Fitted(fit).group("estimates").copy(deep=True)
+    return estimates_of(Fitted(fit)).copy(deep=True)
 
 
 def statistics(fit: xr.DataTree) -> pd.Series:
@@ -124,9 +124,13 @@ def summary(fit: xr.DataTree, *, level: float = 0.95) -> pd.DataFrame:
 
 
 def item_table(fit: xr.DataTree) -> pd.DataFrame:
-    """A row per item, with each parameter and its `_se` as in `summary`. It serves as an anchor."""
+    """A row per item, with each parameter and its `_se` as in `summary`. It serves as an anchor.
+
+    The last columns say what the numbers mean, so that a saved table does too: `link`, and where
+    they matter `partial_credit` and `lowest_score`.
+    """
     fitted = Fitted(fit)
-    values = fitted.group("estimates")
+    values = estimates_of(fitted)
     errors = standard_errors(fitted)
     columns = {}
     for name in (name for name in ITEM_PARAMETERS if name in values):
@@ -140,5 +144,11 @@ def item_table(fit: xr.DataTree) -> pd.DataFrame:
     if "group" in dataset.dims:  # as loaded from a file, text has another type
         dataset = dataset.assign_coords(group=pd.Index(dataset["group"].values.tolist()))
     table = dataset.to_dataframe([dim for dim in ("group", "item") if dim in dataset.dims])
+    if "lowest_score" in table:
+        table["lowest_score"] = table.pop("lowest_score")
+    stepped = (np.asarray(values.get("threshold", 1)) > 1).any()
+    for key in ("link", "partial_credit") if stepped else ("link",):
+        if key in values.attrs:
+            table[key] = values.attrs[key]
     table.attrs = dict(values.attrs)
     return table

@@ -90,15 +90,18 @@ def from_model(
     if explicit_categories:
         suggested.pop("intercept", None)
 
+    lowest = np.zeros(data.n_items, np.int16)
     if source == "prior":
-        varied = _placeholders(data, counts)
+        varied = _placeholders(data, counts, lowest)
         truth = draw_from_priors(describe(model, varied, **options), rng)
     else:
         truth = typical_items(structure, data.items, counts, rng)
         truth = _overridden(truth, suggested, labels)
         if options.get("anchor") is not None:
             link, kind = structure["link"], structure["partial_credit"]
-            truth = _filled(read_anchor(options["anchor"], data.items, link, kind), truth)
+            anchor = read_anchor(options["anchor"], data.items, link, kind)
+            truth = _filled(anchor.reset_coords(drop=True), truth)
+            lowest = np.nan_to_num(anchor.get("lowest_score", lowest)).astype(np.int16)
     items = {name: value for name, value in given.items() if name in ITEM_PARAMETERS}
     truth = _only_where_modelled(_overridden(truth, items, labels), structure)
     steps = truth["intercept"].notnull().sum("threshold")
@@ -112,8 +115,9 @@ def from_model(
         require_ordered(truth["intercept"])
 
     pooled = {name: value for name, value in options.items() if name not in _BY_GROUP}
-    lowest = _placeholders(data, None)
-    description = describe(model, lowest, anchor=_anchor(truth), **pooled)
+    description = describe(
+        model, _placeholders(data, None, lowest), anchor=_anchor(truth), **pooled
+    )
     spec = description.specification
     if level:
         replace(spec, invariance=level)  # refuses what the model does not define
@@ -188,9 +192,9 @@ def _labels(data: Responses) -> dict[str, Any]:
     return labels
 
 
-def _placeholders(data: Responses, categories: np.ndarray | None) -> Responses:
-    """The pattern with times that vary, and scores of 0 or else of every category in turn."""
-    cells, score = data.cells, np.zeros(len(data.cells), np.int16)
+def _placeholders(data: Responses, categories: np.ndarray | None, lowest: np.ndarray) -> Responses:
+    """The pattern with times that vary, and the lowest scores or else every category in turn."""
+    cells, score = data.cells, lowest[data.cells.item]
     if categories is not None:
         scored = np.flatnonzero(cells.has_score)
         order = scored[np.argsort(cells.item[scored], kind="stable")]
