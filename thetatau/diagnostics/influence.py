@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from ..inference import Fitted
 from ..inference.mode import find_mode
@@ -15,10 +16,10 @@ from ..inference.runtime import Runtime
 from ..inference.sandwich import Linearisation
 from ..models.reporting import entry_labels
 from ..scoring import reliability
+from .score_slopes import STEP, score_slopes
 from .variances import person_weights
 
 PARAMETERS = ("residual_variance", "speed_effect", "coefficient")
-_STEP = 0.02  # in SDs: small for the curvature, large for single precision
 
 
 class Influence(NamedTuple):
@@ -35,20 +36,9 @@ def influence(fitted: Fitted, runtime: Runtime) -> Influence:
     labels += ["eap_reliability", "average_se"]
     mode = find_mode(description, runtime, bayesian=fitted.method != "ml")
     linear = Linearisation(mode)
-    changes = _STEP * np.eye(linear.size + 1, linear.size, -1)
-
-    def precision(rows: range) -> list[tuple[float, float]]:
-        found = (mode.target.likelihood.persons(linear.flat(changes[row])) for row in rows)
-        return [reliability(p.theta_mean, np.sqrt(p.theta_variance), weights) for p in found]
-
-    named = linear.named(changes)
-    moved = np.hstack(
-        [
-            *(named[name][1].reshape(len(changes), -1) for name in names),
-            np.vstack(list(runtime.batches("Joint errors", precision, len(changes), 8))),
-        ]
-    )
-    slopes = (moved[1:] - moved[0]) / _STEP
+    named = linear.named(STEP * np.eye(linear.size + 1, linear.size, -1))
+    moved = np.hstack([named[name][1].reshape(linear.size + 1, -1) for name in names])
+    slopes = np.hstack([(moved[1:] - moved[0]) / STEP, _precision_slopes(linear, weights, runtime)])
     by_person = linear.contributions @ (linear.response @ slopes)
     scores = fitted.group("scores")
     mean, sd = scores["theta"].values, scores["theta_se"].values
@@ -61,6 +51,20 @@ def influence(fitted: Fitted, runtime: Runtime) -> Influence:
         pd.DataFrame(by_person, columns=labels),
         pd.Series(noise, labels),
     )
+
+
+def _precision_slopes(linear: Linearisation, weights: np.ndarray, runtime: Runtime) -> np.ndarray:
+    """By entry of a change: the derivatives of the reliability and of the average SE."""
+    found = linear.mode.target.likelihood.persons(linear.flat(np.zeros(linear.size)))
+    share, variance = weights / weights.sum(), found.theta_variance
+    centred = found.theta_mean - share @ found.theta_mean
+    between, within = share @ centred**2, share @ variance
+    on_means = sparse.csr_array(np.array([2 * share * centred]))
+    on_variances = sparse.csr_array(np.array([share, share / (2 * np.sqrt(variance))]))
+    (of_between,) = score_slopes(linear, on_means, runtime).T
+    of_within, of_se = score_slopes(linear, on_variances, runtime, of_variance=True).T
+    of_reliability = (within * of_between - between * of_within) / (between + within) ** 2
+    return np.column_stack([of_reliability, of_se])
 
 
 def _direct_influence(mean: np.ndarray, sd: np.ndarray, weights: np.ndarray) -> np.ndarray:
