@@ -14,7 +14,7 @@ from .._messages import listing
 from ..models.specification import Specification
 from . import judging, moments
 from .check import Check, deferred_plot
-from .replicates import FEWEST, LEVEL, Settings, Subject
+from .replicates import FEWEST, LEVEL, Plan, Replicated, Settings, Subject
 from .samples import Sample, regress
 
 _SCORE, _TIME, _REST_SCORE, _REST_TIME = range(4)
@@ -64,25 +64,32 @@ def dependence(
         As for `fit`. The same `seed` gives the same result on any number of cores.
     """
     settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
+    return dependence_plan(subject, level).run(subject, settings)
+
+
+def dependence_plan(subject: Subject, level: float) -> Plan[Check]:
     subject.require_times("dependence")
     observed = subject.observed
     paired = (observed.category >= 0) & ~np.isnan(observed.log_time)
     cut, smaller_side = _most_even_split(subject, paired)
-    found = subject.replicate(partial(_statistics, cut[subject.item]), settings)
-    family = {name: judging.judge(each, smaller_side >= FEWEST) for name, each in found.items()}
 
-    table = judging.tabulate(family, subject.names, settings.level)
-    table.insert(0, "n", subject.counts(paired))
-    overall = judging.whole_test(family, settings.level)
-    return Check(
-        name="Accuracy-time dependence",
-        verdict=judging.findings(table, overall, "items"),
-        table=table,
-        overall=overall,
-        advice=_advice(subject.description.specification, table, overall),
-        notes=(*judging.reading_notes(table, "items", settings.level), *subject.notes),
-        plotter=partial(deferred_plot, "effects_by_item", axes=_AXES),
-    )
+    def conclude(found: dict[str, Replicated]) -> Check:
+        family = {name: judging.judge(each, smaller_side >= FEWEST) for name, each in found.items()}
+
+        table = judging.tabulate(family, subject.names, level)
+        table.insert(0, "n", subject.counts(paired))
+        overall = judging.whole_test(family, level)
+        return Check(
+            name="Accuracy-time dependence",
+            verdict=judging.findings(table, overall, "items"),
+            table=table,
+            overall=overall,
+            advice=_advice(subject.description.specification, table, overall),
+            notes=(*judging.reading_notes(table, "items", level), *subject.notes),
+            plotter=partial(deferred_plot, "effects_by_item", axes=_AXES),
+        )
+
+    return Plan(partial(_statistics, cut[subject.item]), conclude)
 
 
 def _most_even_split(subject: Subject, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

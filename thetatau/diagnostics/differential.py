@@ -65,7 +65,7 @@ def covariate_effects(
         return {part: each.slopes(sample, weights) for part, each in regressions.items()}
 
     population = _population_given(subject, centred / np.where(spread > 0, spread, 1.0))
-    found = subject.replicate(statistic, settings, population=population)
+    (found,) = subject.replicate([statistic], settings, population=population)
     family = {part: judging.judge(found[part], regressions[part].usable) for part in parts}
     index = pd.MultiIndex.from_product([subject.names, coded.names], names=["item", "covariate"])
     table = judging.tabulate(family, index, settings.level)

@@ -10,7 +10,7 @@ import xarray as xr
 from . import judging
 from .check import Check, deferred_plot
 from .pair_correlations import Pairs
-from .replicates import FEWEST, LEVEL, Settings, Subject
+from .replicates import FEWEST, LEVEL, Plan, Replicated, Settings, Subject
 from .samples import Sample
 
 _ADVICE = {
@@ -42,7 +42,8 @@ def score_pairs(
     `.table` has a row for each pair that 30 or more persons took.
     The options are those of `dependence`.
     """
-    return _check(Subject(fit), "score", Settings(seed, replicates, level, cores, progress))
+    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
+    return pairs_plan("score", subject, level).run(subject, settings)
 
 
 def time_pairs(
@@ -59,12 +60,12 @@ def time_pairs(
     `.table` has a row for each pair that 30 or more persons took.
     The options are those of `dependence`.
     """
-    subject = Subject(fit)
+    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
     subject.require_times("time_pairs")
-    return _check(subject, "time", Settings(seed, replicates, level, cores, progress))
+    return pairs_plan("time", subject, level).run(subject, settings)
 
 
-def _check(subject: Subject, part: str, settings: Settings) -> Check:
+def pairs_plan(part: str, subject: Subject, level: float) -> Plan[Check]:
     pairs = Pairs(subject, (part,))
 
     def statistic(sample: Sample, weights: np.ndarray) -> dict[str, np.ndarray]:
@@ -78,20 +79,23 @@ def _check(subject: Subject, part: str, settings: Settings) -> Check:
         commonest = np.max([subject.counts(category == k) for k in range(category.max() + 1)], 0)
         rare = 1 - commonest / np.maximum(scored, 1)
         usable = pairs.n * np.minimum(rare[pairs.first], rare[pairs.second]) >= FEWEST
-    found = subject.replicate(statistic, settings)["correlation"]
-    family = {"correlation": judging.judge(found, usable)}
-    index = pd.MultiIndex.from_arrays(
-        [subject.names[pairs.first], subject.names[pairs.second]], names=["item", "other"]
-    )
-    table = judging.tabulate(family, index, settings.level)
-    table.insert(0, "n", pairs.n)
-    overall = judging.whole_test(family, settings.level)
-    return Check(
-        name=f"Dependence between {part}s",
-        verdict=judging.findings(table, overall, "pairs"),
-        table=table,
-        overall=overall,
-        advice=_ADVICE[part] if judging.fired(table, overall, "correlation") else "",
-        notes=(*judging.reading_notes(table, "pairs", settings.level), *subject.notes),
-        plotter=partial(deferred_plot, "pair_map", items=subject.names),
-    )
+
+    def conclude(found: dict[str, Replicated]) -> Check:
+        family = {"correlation": judging.judge(found["correlation"], usable)}
+        index = pd.MultiIndex.from_arrays(
+            [subject.names[pairs.first], subject.names[pairs.second]], names=["item", "other"]
+        )
+        table = judging.tabulate(family, index, level)
+        table.insert(0, "n", pairs.n)
+        overall = judging.whole_test(family, level)
+        return Check(
+            name=f"Dependence between {part}s",
+            verdict=judging.findings(table, overall, "pairs"),
+            table=table,
+            overall=overall,
+            advice=_ADVICE[part] if judging.fired(table, overall, "correlation") else "",
+            notes=(*judging.reading_notes(table, "pairs", level), *subject.notes),
+            plotter=partial(deferred_plot, "pair_map", items=subject.names),
+        )
+
+    return Plan(statistic, conclude)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from . import judging, moments
 from .categories import expected_points
-from .replicates import FEWEST, Replicated, Settings, Subject
+from .replicates import FEWEST, Settings, Statistic, Subject
 from .samples import Sample
 
 _REPLICATED_KNOTS, _ABILITY_KNOTS = 6, 13
@@ -36,7 +36,7 @@ class Curves(NamedTuple):
     """Items by knots, with the number and the weight of the observed persons near each."""
 
     knots: np.ndarray
-    found: Replicated
+    statistic: Statistic  # gives "curve"
     persons: np.ndarray
     weight: np.ndarray
 
@@ -68,9 +68,7 @@ def _knots(subject: Subject, along: np.ndarray, count: int, tail: float) -> np.n
     return np.ascontiguousarray(np.linspace(low, high, count).T)
 
 
-def replicated_curves(
-    subject: Subject, settings: Settings, along: Callable[[Sample, np.ndarray], np.ndarray]
-) -> Curves:
+def mean_curves(subject: Subject, along: Callable[[Sample, np.ndarray], np.ndarray]) -> Curves:
     """Mean scores along a value by cell, which `along` takes from a data set and its weights."""
     knots = _knots(subject, along(subject.reference, subject.weights), _REPLICATED_KNOTS, 0.02)
     top = _score_range(subject)
@@ -86,15 +84,16 @@ def replicated_curves(
 
     persons = sums(subject.reference, (subject.weights > 0) * 1.0)[0]
     weight = sums(subject.reference, subject.weights)[0]
-    return Curves(knots, subject.replicate(statistic, settings)["curve"], persons, weight)
+    return Curves(knots, statistic, persons, weight)
 
 
 def by_time_residual(subject: Subject, settings: Settings) -> Points:
     """The replicates' residuals are found in just the same way as the data's."""
-    knots, curves, persons, _ = replicated_curves(
-        subject, settings, lambda sample, weights: sample.residuals("time", weights)
+    knots, statistic, persons, _ = mean_curves(
+        subject, lambda sample, weights: sample.residuals("time", weights)
     )
-    found = judging.judge(curves, persons >= FEWEST / 2)
+    (curves,) = subject.replicate([statistic], settings)
+    found = judging.judge(curves["curve"], persons >= FEWEST / 2)
     residual = subject.reference.residuals("time", subject.weights)
     sd = pd.Series(residual).groupby(subject.item).std().reindex(range(subject.items)).to_numpy()
     with np.errstate(invalid="ignore"):

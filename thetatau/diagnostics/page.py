@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -23,17 +23,18 @@ from ..inference import Fitted, convergence
 from ..inference.runtime import progress_bar
 from ..models.anchors import ITEM_PARAMETERS
 from ..scoring import item_table, statistics, summary
-from .accuracy_time import dependence
+from .accuracy_time import dependence_plan
 from .check import Check
 from .differential import covariate_effects
-from .item_pairs import score_pairs, time_pairs
+from .item_pairs import pairs_plan
 from .item_plots import plot_accuracy_by_time, plot_forest, plot_item_curves
 from .page_tables import Table, as_table, as_texts
 from .person_statistics import person_fit
 from .population_plots import plot_ability_speed, plot_precision
-from .score_curves import item_fit
+from .replicates import LEVEL, Plan, Replicated, Settings, Subject
+from .score_curves import item_fit_plan
 from .srmsr import overall_fit
-from .time_shape import time_residuals
+from .time_shape import time_residuals_plan
 
 MOST_FLAGS = 25
 _DPI = 110
@@ -146,20 +147,46 @@ def _plan(fitted: Fitted, checks: bool, seed: int | None) -> list[tuple[str, str
         plan.append((name in estimates, "Items", title, drawing(plot_forest, parameter=name)))
     if checks and intact:
         background = fitted.description.covariates.names or fitted.data.groups is not None
+        shared = _SharedReplicates(fit, seed).add
         plan += [
-            (applies, "Checks", title, checking(check))
-            for applies, title, check in [
-                (speed, "Dependence of accuracy and time", dependence),
-                (True, "Overall fit", overall_fit),
-                (True, "Item fit", item_fit),
-                (speed, "Shape of the log times", time_residuals),
-                (True, "Pairs of scores", score_pairs),
-                (speed, "Pairs of times", time_pairs),
-                (background, "Covariates and groups", covariate_effects),
-                (True, "Person fit", _person_fit_by_row),
+            (True, "Checks", title, builder(check))
+            for applies, title, builder, check in [
+                (speed, "Dependence of accuracy and time", shared, dependence_plan),
+                (True, "Overall fit", checking, overall_fit),
+                (True, "Item fit", shared, item_fit_plan),
+                (speed, "Shape of the log times", shared, time_residuals_plan),
+                (True, "Pairs of scores", shared, partial(pairs_plan, "score")),
+                (speed, "Pairs of times", shared, partial(pairs_plan, "time")),
+                (background, "Covariates and groups", checking, covariate_effects),
+                (True, "Person fit", checking, _person_fit_by_row),
             ]
+            if applies
         ]
     return [(section, title, build) for applies, section, title, build in plan if applies]
+
+
+class _SharedReplicates:
+    """Checks that would each draw the same data sets from the seed. They are drawn once."""
+
+    def __init__(self, fit: xr.DataTree, seed: int | None) -> None:
+        self._subject, self._settings = Subject(fit), Settings(seed)
+        self._plans: list[Plan[Check]] = []
+
+    def add(self, planner: Any) -> Builder:
+        try:
+            plan, place = planner(self._subject, LEVEL), len(self._plans)
+        except ValueError as refusal:
+            return partial(_refused, str(refusal))
+        self._plans.append(plan)
+        return lambda part: _check(plan.conclude(self._found[place]), part)
+
+    @cached_property
+    def _found(self) -> list[dict[str, Replicated]]:
+        return self._subject.replicate([plan.statistic for plan in self._plans], self._settings)
+
+
+def _refused(reason: str, part: Part) -> None:
+    part.missing = reason
 
 
 def _audit(fitted: Fitted, part: Part) -> None:

@@ -1,6 +1,6 @@
 """The loop that the predictive checks share: draw a data set, reduce it, keep the statistics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._messages import listing, require_count
 from ..inference import Fitted
-from ..inference.runtime import running
+from ..inference.runtime import Runtime, running
 from ..inference.sandwich import sampling_units
 from ..likelihood import MarginalLikelihood
 from ..simulation.generator import draw_population, draw_responses
@@ -29,6 +29,7 @@ _BATCH = 10
 
 # From a data set and the persons' weights to arrays of fixed shapes, by name.
 type Statistic = Callable[[Sample, np.ndarray], dict[str, np.ndarray]]
+type Reweighting = tuple[Callable[[int], np.ndarray], int, int]
 
 
 class Replicated(NamedTuple):
@@ -148,7 +149,7 @@ class Subject:
         return self._observed_given(self._posterior.draw(np.random.default_rng(0)))
 
     @cached_property
-    def _design(self) -> tuple[Callable[[int], np.ndarray], int, int] | None:
+    def _design(self) -> Reweighting | None:
         """Factors on the weights, how many there are, and their degrees of freedom.
 
         The squared changes that they cause in a statistic add up to its design variance.
@@ -170,13 +171,15 @@ class Subject:
 
     def replicate(
         self,
-        statistic: Statistic,
+        statistics: Sequence[Statistic],
         settings: Settings,
         *,
         at_estimate: bool = False,
         population: tuple[MarginalLikelihood, np.ndarray] | None = None,
-    ) -> dict[str, Replicated]:
-        """The statistic of the data, and of replicated answers on the same pattern of cells.
+    ) -> list[dict[str, Replicated]]:
+        """Each statistic of the data, and of replicated answers on the same pattern of cells.
+
+        The statistics share the replicates, and each comes out as it would alone.
 
         Each replicate has new persons, and a draw of the parameters of its own unless
         `at_estimate`. On an adaptive test it has a draw of the same persons at the estimates, and
@@ -184,13 +187,8 @@ class Subject:
         """
         rng, estimate = np.random.default_rng(settings.seed), self.fitted.estimate
 
-        def reduce(sample: Sample, weights: np.ndarray = self.weights) -> dict[str, np.ndarray]:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                found = statistic(sample, weights)
-            return {name: np.where(np.isfinite(x), x, np.nan) for name, x in found.items()}
-
-        reference = reduce(self.reference)
-        count = settings.count(len(self.item) + 5 * sum(x.size for x in reference.values()))
+        tallies = [_Tally(self, statistic, settings) for statistic in statistics]
+        count = max(tally.count for tally in tallies)
         if at_estimate or self.adaptive:
             flats = np.broadcast_to(estimate, (count, len(estimate)))
         else:
@@ -208,39 +206,73 @@ class Subject:
             drawn = draw_responses(self.observations, flat, traits.theta, traits.tau, rng)
             return [SampleGivenTraits(self, *drawn, traits), self._observed_given(traits)]
 
-        # By name: the replicates' values and, on an adaptive test, the data's at the same draws.
-        shape, draw = (1 + self.adaptive, count), same_persons if self.adaptive else new_persons
-        stored = {name: np.empty(shape + x.shape, np.float32) for name, x in reference.items()}
-        seed = int(rng.integers(2**63))
+        draw, seed = same_persons if self.adaptive else new_persons, int(rng.integers(2**63))
 
         def some(indices: range) -> None:
             own = np.random.default_rng([seed, indices[0]])
             for index in indices:
                 for side, sample in enumerate(draw(flats[index], own)):
-                    for name, values in reduce(sample).items():
-                        stored[name][side, index] = values
+                    for tally in tallies:
+                        tally.store(side, index, sample)
 
-        variance, df = {name: np.zeros(x.shape) for name, x in reference.items()}, 0
         with running(settings.cores, settings.progress) as runtime:
             list(runtime.batches("Replicating", some, count, _BATCH))
-            if self._design is not None:
-                factor, pieces, df = self._design
-                for changed in runtime.batches(
-                    "Sample design",
-                    lambda one: reduce(self.reference, self.weights * factor(one[0])),
-                    pieces,
-                    1,
-                ):
-                    for name, values in changed.items():
-                        variance[name] += np.nan_to_num(values - reference[name]) ** 2
+            return [tally.result(self._design, runtime) for tally in tallies]
+
+
+class _Tally:
+    """One statistic's values, as the replicates come in."""
+
+    def __init__(self, subject: Subject, statistic: Statistic, settings: Settings) -> None:
+        self.subject, self.statistic = subject, statistic
+        self.reference = self.reduce(subject.reference, subject.weights)
+        size = sum(x.size for x in self.reference.values())
+        self.count = settings.count(len(subject.item) + 5 * size)
+        # By name: the replicates' values and, on an adaptive test, the data's at the same draws.
+        shape = (1 + subject.adaptive, self.count)
+        self.stored = {k: np.empty(shape + x.shape, np.float32) for k, x in self.reference.items()}
+
+    def reduce(self, sample: Sample, weights: np.ndarray) -> dict[str, np.ndarray]:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found = self.statistic(sample, weights)
+        return {name: np.where(np.isfinite(x), x, np.nan) for name, x in found.items()}
+
+    def store(self, side: int, index: int, sample: Sample) -> None:
+        if index < self.count:
+            for name, values in self.reduce(sample, self.subject.weights).items():
+                self.stored[name][side, index] = values
+
+    def result(self, design: Reweighting | None, runtime: Runtime) -> dict[str, Replicated]:
+        subject, reference = self.subject, self.reference
+        variance, df = {name: np.zeros(x.shape) for name, x in reference.items()}, 0
+        if design is not None:
+            factor, pieces, df = design
+            for changed in runtime.batches(
+                "Sample design",
+                lambda one: self.reduce(subject.reference, subject.weights * factor(one[0])),
+                pieces,
+                1,
+            ):
+                for name, values in changed.items():
+                    variance[name] += np.nan_to_num(values - reference[name]) ** 2
         found = {}
-        for name, values in stored.items():
+        for name, values in self.stored.items():
             se = np.sqrt(variance[name]) if df else None
-            if self.adaptive:
+            if subject.adaptive:
                 found[name] = Replicated(mean_of_known(values[1]), values[0], se, df, values[1])
             else:
                 found[name] = Replicated(reference[name], values[0], se, df)
         return found
+
+
+class Plan[T](NamedTuple):
+    """Work in two halves, so that several checks can share the replicates between them."""
+
+    statistic: Statistic
+    conclude: Callable[[dict[str, Replicated]], T]
+
+    def run(self, subject: Subject, settings: Settings) -> T:
+        return self.conclude(*subject.replicate([self.statistic], settings))
 
 
 def mean_of_known(draws: np.ndarray) -> np.ndarray:

@@ -10,10 +10,11 @@ from scipy import special
 from .._messages import listing
 from . import judging
 from .check import Check, deferred_plot
-from .item_points import replicated_curves
+from .item_points import Curves, mean_curves
 from .replicates import (
     FEWEST,
     LEVEL,
+    Plan,
     Replicated,
     Settings,
     Subject,
@@ -42,9 +43,16 @@ def item_fit(
     The options are those of `dependence`.
     """
     settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
-    knots, found, persons, weight = replicated_curves(
-        subject, settings, lambda sample, _: sample.ability
-    )
+    return item_fit_plan(subject, level).run(subject, settings)
+
+
+def item_fit_plan(subject: Subject, level: float) -> Plan[Check]:
+    curves = mean_curves(subject, lambda sample, _: sample.ability)
+    return Plan(curves.statistic, lambda found: _conclude(subject, level, curves, found["curve"]))
+
+
+def _conclude(subject: Subject, level: float, curves: Curves, found: Replicated) -> Check:
+    knots, _, persons, weight = curves
     points = judging.judge(found, persons >= FEWEST, _steadied)
     z, null_z = _distance(points, _gaps(points, found))
     share = np.where(np.isnan(points.z), np.nan, weight)
@@ -61,7 +69,7 @@ def item_fit(
             "rmsd": root_mean_square(points.effect),
             "rmsd_expected": root_mean_square(points.se),
             "p": special.ndtr(-z),
-            "flagged": judging.family_flags(one_sided, settings.level)["fit"],
+            "flagged": judging.family_flags(one_sided, level)["fit"],
         },
         subject.names,
     )
@@ -70,7 +78,7 @@ def item_fit(
         verdict=_verdict(table),
         table=table,
         advice=_advice(table[table["flagged"]]),
-        notes=(*judging.reading_notes(table, "items", settings.level)[1:], *subject.notes),
+        notes=(*judging.reading_notes(table, "items", level)[1:], *subject.notes),
         plotter=partial(
             deferred_plot,
             "item_curves",

@@ -55,7 +55,7 @@ def overall_fit(
 
     rows, predicted = {}, {}
     # The data's residuals are from the estimates, so the replicates' must be too.
-    for name, found in subject.replicate(statistic, settings, at_estimate=True).items():
+    for name, found in subject.replicate([statistic], settings, at_estimate=True)[0].items():
         judged = judging.judge(found)
         if not (usable := ~np.isnan(judged.z)).any():
             continue

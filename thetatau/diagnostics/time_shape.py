@@ -8,7 +8,7 @@ import xarray as xr
 
 from . import judging, moments
 from .check import Check, deferred_plot
-from .replicates import FEWEST, LEVEL, Settings, Subject
+from .replicates import FEWEST, LEVEL, Plan, Replicated, Settings, Subject
 from .samples import Sample
 
 _FAR = 3.0
@@ -32,6 +32,10 @@ def time_residuals(
     The options are those of `dependence`.
     """
     settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
+    return time_residuals_plan(subject, level).run(subject, settings)
+
+
+def time_residuals_plan(subject: Subject, level: float) -> Plan[Check]:
     subject.require_times("time_residuals")
     timed = ~np.isnan(subject.observed.log_time)
 
@@ -43,35 +47,38 @@ def time_residuals(
         *_, second, third, fourth = power_means(sample.residuals("time", weights), weights)
         return {"skewness": third / second**1.5, "kurtosis": fourth / second**2}
 
-    found, n = subject.replicate(statistic, settings), subject.counts(timed)
-    usable = n >= 3 * FEWEST
-    family = {
-        "skewness": judging.judge(found["skewness"], usable),
-        # A sample's kurtosis has a long right tail, and its reciprocal is close to normal.
-        "kurtosis": judging.judge(found["kurtosis"], usable, lambda kurtosis: -1 / kurtosis),
-    }
-    residuals = subject.observed.residuals("time", subject.weights)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        residuals /= np.sqrt(power_means(residuals, subject.weights)[2])[subject.item]
-    shown = timed & usable[subject.item]
-    weight = subject.weights[subject.person[shown]]
-    histogram = np.histogram(residuals[shown].clip(*_EDGES[[0, -1]]), _EDGES, weights=weight)
+    def conclude(found: dict[str, Replicated]) -> Check:
+        n = subject.counts(timed)
+        usable = n >= 3 * FEWEST
+        family = {
+            "skewness": judging.judge(found["skewness"], usable),
+            # A sample's kurtosis has a long right tail, and its reciprocal is close to normal.
+            "kurtosis": judging.judge(found["kurtosis"], usable, lambda kurtosis: -1 / kurtosis),
+        }
+        residuals = subject.observed.residuals("time", subject.weights)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            residuals /= np.sqrt(power_means(residuals, subject.weights)[2])[subject.item]
+        shown = timed & usable[subject.item]
+        weight = subject.weights[subject.person[shown]]
+        histogram = np.histogram(residuals[shown].clip(*_EDGES[[0, -1]]), _EDGES, weights=weight)
 
-    table = judging.tabulate(family, subject.names, settings.level)
-    for name, side in ("too_slow", 1), ("too_fast", -1):
-        beyond = np.where(shown, side * residuals > _FAR, np.nan)
-        table.insert(0, name, power_means(beyond, subject.weights)[1])
-    table.insert(0, "n", n)
-    overall = judging.whole_test(family, settings.level)
-    return Check(
-        name="Shape of log-time residuals",
-        verdict=judging.findings(table, overall, "items"),
-        table=table,
-        overall=overall,
-        advice=_advice(table, overall),
-        notes=(*judging.reading_notes(table, "items", settings.level), *subject.notes),
-        plotter=partial(deferred_plot, "effects_by_item", axes=_AXES, histogram=histogram),
-    )
+        table = judging.tabulate(family, subject.names, level)
+        for name, side in ("too_slow", 1), ("too_fast", -1):
+            beyond = np.where(shown, side * residuals > _FAR, np.nan)
+            table.insert(0, name, power_means(beyond, subject.weights)[1])
+        table.insert(0, "n", n)
+        overall = judging.whole_test(family, level)
+        return Check(
+            name="Shape of log-time residuals",
+            verdict=judging.findings(table, overall, "items"),
+            table=table,
+            overall=overall,
+            advice=_advice(table, overall),
+            notes=(*judging.reading_notes(table, "items", level), *subject.notes),
+            plotter=partial(deferred_plot, "effects_by_item", axes=_AXES, histogram=histogram),
+        )
+
+    return Plan(statistic, conclude)
 
 
 def _advice(table: pd.DataFrame, overall: pd.DataFrame) -> str:
