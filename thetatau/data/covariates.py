@@ -11,7 +11,14 @@ import numpy as np
 import pandas as pd
 
 from .._messages import listing
-from ..survey.columns import checked_weights, column, combinations, find_name, level_codes
+from ..survey.columns import (
+    checked_weights,
+    column,
+    combinations,
+    find_name,
+    level_codes,
+    scale_free,
+)
 from ..survey.formulas import (
     Column,
     Numeric,
@@ -119,7 +126,7 @@ def _listed(covariates: Sequence[str] | None) -> list[str]:
 def _weights(persons: pd.DataFrame, weights: np.ndarray | None) -> np.ndarray:
     if weights is None:
         return np.ones(len(persons))
-    return checked_weights(pd.Series(np.asarray(weights), index=persons.index))
+    return scale_free(checked_weights(pd.Series(np.asarray(weights), index=persons.index)))
 
 
 def _school_columns(data: Responses, school: bool | str) -> list[str]:

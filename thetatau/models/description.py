@@ -12,6 +12,7 @@ from ..data import Responses
 from ..data.covariates import Covariates
 from ..likelihood import Observations
 from ..likelihood.layout import LOGIT, PARTIAL_CREDIT, PROBIT, starts
+from ..survey.columns import scale_free
 from .blocks import Block, declare_blocks
 from .coverage import Coverage, measure_coverage, require_first_steps
 from .specification import Specification
@@ -45,12 +46,13 @@ class Description:
         raw, groups, spec = self.data.weights, self.data.groups, self.specification
         if raw is None or spec.weighting == "none":
             return None
+        if not raw.any():
+            raise ValueError(f"All {len(raw)} weights are 0. Select persons who have weight.")
+        raw = scale_free(raw)
         if groups is not None and (spec.invariance or spec.weighting == "equal_groups"):
             totals = np.bincount(groups.codes, raw)
             share = np.bincount(groups.codes, raw > 0) if spec.invariance else np.ones(len(totals))
             raw = raw * (share / np.where(totals > 0, totals, 1.0))[groups.codes]
-        if not raw.sum() > 0:
-            raise ValueError(f"All {len(raw)} weights are 0. Select persons who have weight.")
         return raw / raw[raw > 0].mean()
 
     @cached_property

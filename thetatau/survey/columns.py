@@ -116,3 +116,11 @@ def checked_weights(values: pd.Series, what: str = "The weight") -> np.ndarray:
     if not weights.any():
         raise ValueError(f"{what} is 0 for everybody; check that it is the right column.")
     return weights
+
+
+def scale_free(weights: np.ndarray) -> np.ndarray:
+    """Relative to the largest, in seven digits, so that any multiple gives the very same numbers.
+
+    A sampler turns a difference in the last digit into other draws.
+    """
+    return (weights / weights.max()).astype(np.float32).astype(np.float64)
