@@ -38,8 +38,9 @@ class _Reach:
 
 
 def inverse_root(target: Target, x: np.ndarray, scale: np.ndarray, runtime: Runtime) -> np.ndarray:
-    """R with R R′ the inverse curvature. The symmetric root keeps each axis near its parameter.
+    """R with R R′ the inverse curvature, whose columns are its principal axes.
 
+    For samplers they are turned back, so that each lies near its own parameter.
     A parameter of one item or one group is moved only for the persons whom it concerns.
     """
     vector, likelihood = target.vector, target.likelihood
@@ -65,4 +66,5 @@ def inverse_root(target: Target, x: np.ndarray, scale: np.ndarray, runtime: Runt
     curvature = np.nan_to_num((gradient - np.concatenate(list(pieces))) * scale / step)
     values, axes = np.linalg.eigh((curvature + curvature.T) / 2)
     least = 1e-3 if vector.bayesian else _LEAST_CURVATURE
-    return scale[:, None] * (axes * np.maximum(np.abs(values), least) ** -0.5) @ axes.T
+    root = scale[:, None] * axes * np.maximum(np.abs(values), least) ** -0.5
+    return root @ axes.T if vector.bayesian else root

@@ -73,10 +73,9 @@ def by_maximum_likelihood(
 
     # The estimates' sampling distribution, for plausible values and checks. Along a direction
     # that the likelihood does not bound, it is held to an SD of 1.
-    variances, axes = np.linalg.eigh(mode.root @ mode.root.T)
     shape = (settings.chains or 1, settings.draws or DEFAULT_DRAWS)
     z = rng.standard_normal((shape[0] * shape[1], vector.size))
-    draws = mode.x + (z * np.sqrt(np.clip(variances, 0, 1))) @ axes.T
+    draws = mode.x + (z / np.maximum(np.linalg.norm(mode.root, axis=0), 1)) @ mode.root.T
     groups = {
         "posterior": _Posterior.of(vector, draws, shape).variables,
         "estimates": to_dataset(description, vector.named(mode.x[None])),
