@@ -135,6 +135,14 @@ def test_an_unbounded_likelihood_names_its_items(data):
     assert np.isfinite(tt.plausible_values(fit, 2)).all(axis=None)
 
 
+def test_a_residual_correlation_at_its_bound_is_no_maximum():
+    """So few persons that one runs to 1, where the quadrature's steps look like curvature."""
+    small = tt.simulate("m2", persons=50, items=8, seed=2)
+    with pytest.warns(tt.ConvergenceWarning, match=r"no clear maximum.*correlation\[item6\]"):
+        fit = tt.fit(tt.models.m2(small), "ml", seed=1)
+    assert abs(tt.estimates(fit)["residual_correlation"].sel(item="item6")) > 0.999
+
+
 def test_an_interrupt_stops_the_chains_and_harms_no_later_fit(data, monkeypatch, request):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))

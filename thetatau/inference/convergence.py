@@ -10,7 +10,7 @@ import xarray as xr
 from .._messages import listing
 from ..models.reporting import entry_labels
 from .laplace import PARETO_LIMIT
-from .mode import Mode
+from .mode import CORRELATION_EDGE, Mode
 from .runtime import Runtime
 
 RHAT_LIMIT = 1.01
@@ -108,8 +108,8 @@ def quadrature_problems(error: float) -> list[str]:
     if error <= QUADRATURE_LIMIT:
         return []
     return [
-        f"Even the finest quadrature may be off by {error:.2f} standard errors. Look for items "
-        "with extreme slopes or residual correlations near ±1, and drop them or tighten their "
+        f"The quadrature may be off by {error:.2f} standard errors. Look for items with "
+        "extreme slopes or residual correlations near ±1, and drop them or tighten their "
         "priors."
     ]
 
@@ -121,7 +121,8 @@ def unbounded_parameters(mode: Mode, coords: Mapping[str, Any]) -> list[str]:
         own, flat = vector.slices[name], np.zeros(block.free.shape, bool)
         steep = name == "discrimination" and np.abs(mode.x[own]) > _STEEP
         collapsed = name == "ability_variance" and mode.x[own] < np.log(_LEAST_VARIANCE)
-        flat[block.free] = (spread[own] > _FLAT_SD) | steep | collapsed
+        perfect = block.domain == (-1, 1) and np.abs(mode.x[own]) > CORRELATION_EDGE
+        flat[block.free] = (spread[own] > _FLAT_SD) | steep | collapsed | perfect
         flags[name] = xr.DataArray(flat, {dim: coords[dim] for dim in block.dims}, block.dims)
     return _where(flags)
 

@@ -13,13 +13,15 @@ from .runtime import Runtime
 from .target import Target
 
 _MOST_LEVELS = 5
+# Of a correlation's unconstrained form: past ±0.999, it is on its way to a bound.
+CORRELATION_EDGE = 2 * np.arctanh(0.999)
 _STRATA = np.array([0, 0.2, 0.4, 0.6, 0.75, 0.87, 0.94, 0.98, 0.995, 1])
 
 
 @dataclass(frozen=True, eq=False)
 class Mode:
     target: Target
-    finer: Target  # what `value` and `quadrature_shift` were measured by
+    finer: Target  # sized at x: what `value` and `quadrature_shift` were measured by
     x: np.ndarray
     value: float  # by the finer quadrature
     root: np.ndarray  # root @ root.T is the inverse of the curvature
@@ -52,6 +54,7 @@ def find_mode(description: Description, runtime: Runtime, *, bayesian: bool) -> 
         return Mode(target.resized(x, 2, runtime.map), finer, x, value, np.zeros((0, 0)), 0.0, 0.0)
     target, x = _climb(target, x, scale, runtime)
 
+    dependence = vector.slices.get("residual_correlation", slice(0))
     for _ in range(4):
         root, measured_at = inverse_root(target, x, scale, runtime), x
         while True:
@@ -59,11 +62,14 @@ def find_mode(description: Description, runtime: Runtime, *, bayesian: bool) -> 
             finer = target.finer(x, runtime.map)
             value, exact = finer(x, runtime.map)
             shift = float(np.linalg.norm(root.T @ (exact - gradient)))
-            if shift <= tolerance or target.likelihood.level >= _MOST_LEVELS:
+            # No rule resolves a residual correlation at its bound, and trying takes all the nodes.
+            hopeless = not bayesian and (np.abs(x[dependence]) > CORRELATION_EDGE).any()
+            if hopeless or shift <= tolerance or target.likelihood.level >= _MOST_LEVELS:
                 break
             target = target.resized(x, 1, runtime.map)
         # The curvature holds unless some parameter has since moved by a fair part of its SD.
-        if np.max(np.abs(x - measured_at) / np.linalg.norm(root, axis=1)) < 3 * close + 0.1:
+        moved = np.max(np.abs(x - measured_at) / np.linalg.norm(root, axis=1))
+        if hopeless or moved < 3 * close + 0.1:
             break
         target = target.resized(x, 0, runtime.map)
     return Mode(target, finer, x, value, root, float(np.linalg.norm(root.T @ gradient)), shift)
