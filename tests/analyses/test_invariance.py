@@ -156,6 +156,7 @@ def test_groups_that_cannot_be_fitted_are_reported_and_stop_nothing(tmp_path):
     assert table.loc["C02", "fitted"].tolist() == [True] + [False] * 8
     assert failures.loc["C02", "note"].str.contains("no response times").all()
     assert not table.loc[["C03", "C04"], "fitted"].any()
+    assert (table.loc["C04", "n"] == 0).all()
     assert "weight" in failures.loc[("C04", "m1_full"), "note"]
     assert not table.loc["C05", "converged"].any()
     assert not table.drop(["C00", "C01"], level=0)["preferred"].any()

@@ -42,6 +42,14 @@ def test_an_item_that_only_persons_of_no_weight_took_is_named(data):
     assert "Only persons of weight 0 took item2" in describe("m3", weighted).notes[-1]
 
 
+def test_a_score_that_only_persons_of_no_weight_have_is_named(data):
+    frame = data.scores.assign(w=[0, 1] * 100)
+    assert not describe("m3", tt.read_wide(frame, scores=list(data.items), weight="w")).notes
+    frame.loc[frame.index[0], "item2"] = frame["item2"].max() + 1
+    weighted = tt.read_wide(frame, scores=list(data.items), weight="w")
+    assert "weight 0 have one of the scores of item2" in describe("m3", weighted).notes[-1]
+
+
 def test_a_table_by_group_is_the_same_after_saving(data, tmp_path):
     frame = data.scores.join(data.times.add_prefix("t_")).assign(country=["B", "A"] * 100)
     grouped = tt.read_wide(frame, scores="{item}", times="t_{item}", group="country")

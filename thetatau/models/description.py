@@ -145,14 +145,21 @@ class Description:
         if pooled and self.weights is not None and self.specification.weighting == "equal_groups":
             notes.append("Each group has the same total weight.")
         if self.weights is not None and not self.weights.all():
-            cells = self.data.cells
-            unweighted = np.setdiff1d(cells.item, cells.item[self.weights[cells.person] > 0])
-            if unweighted.size:
-                notes.append(
-                    f"Only persons of weight 0 took {listing(self.data.items[unweighted])}, so "
-                    "the data say nothing about those items' parameters."
-                )
+            notes += self._zero_weight_notes(self.weights)
         return tuple(notes)
+
+    def _zero_weight_notes(self, weights: np.ndarray) -> list[str]:
+        cells, items = self.data.cells, self.data.items
+        counted, scored = weights[cells.person] > 0, self.coverage.category >= 0
+        row = self.observations.row
+        untaken = np.setdiff1d(cells.item, cells.item[counted])
+        lone = np.setdiff1d(cells.item[scored & ~np.isin(row, row[scored & counted])], untaken)
+        return [
+            f"Only persons of weight 0 {what} {listing(items[which])}, so the data do not bound "
+            "all of those items' parameters. BIC still counts them."
+            for what, which in [("took", untaken), ("have one of the scores of", lone)]
+            if which.size
+        ]
 
     def _anchor_notes(self) -> list[str]:
         anchor, items = self.specification.anchor, self.data.items

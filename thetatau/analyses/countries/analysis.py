@@ -100,7 +100,9 @@ def invariance(
         with default_executor(workers) if executor is None else nullcontext(executor) as pool:
             groups = _fit_groups(data, members, anchors, plan, group_seeds, pool, bar)
 
-    table = tables.by_group_and_model(groups, members, method)
+    weights = np.ones(data.n_persons) if data.weights is None else data.weights
+    sizes = {name: int(np.count_nonzero(weights[own])) for name, own in members.items()}
+    table = tables.by_group_and_model(groups, sizes, method)
     result = Invariance(
         method=method,
         table=table,

@@ -54,13 +54,13 @@ def _ranked(rows: pd.DataFrame, covariance: pd.DataFrame | None) -> pd.DataFrame
     return result
 
 
-def by_group_and_model(groups: Groups, members: dict[Any, np.ndarray], method: str) -> pd.DataFrame:
+def by_group_and_model(groups: Groups, sizes: dict[Any, int], method: str) -> pd.DataFrame:
     first, rest = _fit_columns(method), [*_ESTIMATES, *_PRECISION, *_status_columns(method)]
     parts = []
     for name, fits in groups.items():
         rows = pd.DataFrame([fits.rows[model] for model in MODELS], MODELS, [*first, *rest])
         rows = rows.astype(dict.fromkeys([*first, *_ESTIMATES, *_PRECISION], float))
-        labels = pd.DataFrame({"group": name, "model": MODELS, "n": len(members[name])}, MODELS)
+        labels = pd.DataFrame({"group": name, "model": MODELS, "n": sizes[name]}, MODELS)
         ranks = _ranked(rows, fits.elpd_covariance)
         parts.append(pd.concat([labels, rows[first], ranks, rows[rest]], axis=1))
     return pd.concat(parts, ignore_index=True).astype({"free_parameters": "Int64"})
