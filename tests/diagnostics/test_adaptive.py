@@ -57,9 +57,24 @@ def test_a_model_that_fits_is_not_rejected(check, design, request):
         assert result.flagged.empty
 
 
-def test_new_persons_would_reject_it(two_stage, monkeypatch):
-    monkeypatch.setattr(Subject, "adaptive", False)
-    assert len(run("item_fit", two_stage).flagged) >= 9
+def test_new_persons_would_reject_it(two_stage):
+    assert len(run("item_fit", two_stage, adaptive=False).flagged) >= 9
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_a_stated_design_is_followed(check):
+    fit = fit_ml(generate(1, persons=300, items=6))
+    for adaptive in True, None:
+        notes = " ".join(run(check, fit, adaptive=adaptive).notes)
+        assert ("same persons" in notes) == bool(adaptive)
+
+
+def test_a_sixth_of_the_weaker_half_missing_is_no_routing():
+    data = tt.simulate("m1", persons=20_000, items=10, seed=1)
+    scores, times = data.scores.copy(), data.times.copy()
+    skipped = (data.truth["theta"].values < 0) & (np.arange(data.n_persons) % 6 == 0)
+    scores.iloc[skipped, 0] = times.iloc[skipped, 0] = np.nan
+    assert not Subject(fit_ml(tt.from_arrays(scores, times))).adaptive
 
 
 @pytest.mark.parametrize("routing", ["by_item", "loose"])

@@ -37,6 +37,7 @@ def dependence(
     seed: int | np.random.Generator | None = None,
     replicates: int | None = None,
     level: float = LEVEL,
+    adaptive: bool | None = None,
     cores: int | None = None,
     progress: bool | None = None,
 ) -> Check:
@@ -60,10 +61,13 @@ def dependence(
         The number of replicated data sets: by default 200 to 1,000, by the data's size.
     level
         The chance, under the model, of any flag in the table. 0.05 by default.
+    adaptive
+        Whether earlier answers decided who took which items. By default the data tell.
     cores, progress
         As for `fit`. The same `seed` gives the same result on any number of cores.
     """
-    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
+    settings = Settings(seed, replicates, level, cores, progress)
+    subject = Subject(fit, adaptive)
     return dependence_plan(subject, level).run(subject, settings)
 
 

@@ -38,6 +38,7 @@ def covariate_effects(
     seed: int | np.random.Generator | None = None,
     replicates: int | None = None,
     level: float = LEVEL,
+    adaptive: bool | None = None,
     cores: int | None = None,
     progress: bool | None = None,
 ) -> Check:
@@ -52,7 +53,7 @@ def covariate_effects(
     """
     settings, subject = (
         Settings(seed, replicates, level, cores, progress),
-        Subject(fit, within_groups=False),
+        Subject(fit, adaptive, within_groups=False),
     )
     coded = _coded(subject, covariates)
     centred = coded.values - np.average(coded.values, axis=0, weights=subject.weights)

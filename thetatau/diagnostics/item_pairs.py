@@ -34,6 +34,7 @@ def score_pairs(
     seed: int | np.random.Generator | None = None,
     replicates: int | None = None,
     level: float = LEVEL,
+    adaptive: bool | None = None,
     cores: int | None = None,
     progress: bool | None = None,
 ) -> Check:
@@ -42,7 +43,8 @@ def score_pairs(
     `.table` has a row for each pair that 30 or more persons took.
     The options are those of `dependence`.
     """
-    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
+    settings = Settings(seed, replicates, level, cores, progress)
+    subject = Subject(fit, adaptive)
     return pairs_plan("score", subject, level).run(subject, settings)
 
 
@@ -52,6 +54,7 @@ def time_pairs(
     seed: int | np.random.Generator | None = None,
     replicates: int | None = None,
     level: float = LEVEL,
+    adaptive: bool | None = None,
     cores: int | None = None,
     progress: bool | None = None,
 ) -> Check:
@@ -60,7 +63,8 @@ def time_pairs(
     `.table` has a row for each pair that 30 or more persons took.
     The options are those of `dependence`.
     """
-    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
+    settings = Settings(seed, replicates, level, cores, progress)
+    subject = Subject(fit, adaptive)
     subject.require_times("time_pairs")
     return pairs_plan("time", subject, level).run(subject, settings)
 

@@ -67,8 +67,10 @@ class Settings:
 class Subject:
     """The fit under check: its cells, weights and sampling units."""
 
-    def __init__(self, fit: xr.DataTree, *, within_groups: bool = True) -> None:
-        self.fitted = Fitted(fit)
+    def __init__(
+        self, fit: xr.DataTree, adaptive: bool | None = None, *, within_groups: bool = True
+    ) -> None:
+        self.fitted, self._stated_adaptive = Fitted(fit), adaptive
         self.description = description = self.fitted.description
         self.observations = observations = description.observations
         self.names, self.items = description.data.items, description.data.n_items
@@ -110,12 +112,16 @@ class Subject:
     @property
     def notes(self) -> list[str]:
         notes = self.fit_notes
+        if len(self._routed):
+            notes.append(
+                f"Who took {listing(self._routed, 4)} depends on ability, as in an adaptive test."
+            )
         if self.adaptive:
             notes.append(
-                f"Who took {listing(self._routed, 4)} depends on ability, as in an adaptive test. "
-                "So the same persons answer again in the replicates, and posterior draws of θ and "
-                "τ stand in for the rest of the test. That makes p-values somewhat too large, and "
-                "effects too small to be set against the usual cut-offs."
+                "The same persons answer again in the replicates, and posterior draws of θ and τ "
+                "stand in for the rest of the test. That makes p-values somewhat too large, and "
+                "effects too small to be set against the usual cut-offs. For a fixed test with "
+                "many missing answers, a check takes adaptive=False."
             )
         if self._design is not None:
             notes.append("The p-values allow for the sample's clusters.")
@@ -132,7 +138,8 @@ class Subject:
 
     @property
     def adaptive(self) -> bool:
-        return len(self._routed) > 0
+        stated = self._stated_adaptive
+        return len(self._routed) > 0 if stated is None else bool(stated)
 
     @cached_property
     def _posterior(self) -> Posterior:

@@ -19,7 +19,7 @@ from . import moments
 from .categories import expected_points
 from .variances import person_weights
 
-_ROUTED_GAP, _ROUTED_Z = 0.05, 5  # in SDs of the EAP scores, and in standard errors
+_ROUTED_GAP, _ROUTED_Z = 0.1, 5  # in SDs of the EAP scores, and in standard errors
 _NODES = 201
 
 

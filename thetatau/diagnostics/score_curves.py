@@ -33,6 +33,7 @@ def item_fit(
     seed: int | np.random.Generator | None = None,
     replicates: int | None = None,
     level: float = LEVEL,
+    adaptive: bool | None = None,
     cores: int | None = None,
     progress: bool | None = None,
 ) -> Check:
@@ -42,7 +43,8 @@ def item_fit(
     `rmsd_expected` its typical size in the replicates. On an adaptive test the levels are of θ.
     The options are those of `dependence`.
     """
-    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
+    settings = Settings(seed, replicates, level, cores, progress)
+    subject = Subject(fit, adaptive)
     return item_fit_plan(subject, level).run(subject, settings)
 
 

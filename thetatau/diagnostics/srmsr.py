@@ -30,6 +30,7 @@ def overall_fit(
     seed: int | np.random.Generator | None = None,
     replicates: int | None = None,
     level: float = LEVEL,
+    adaptive: bool | None = None,
     cores: int | None = None,
     progress: bool | None = None,
 ) -> Check:
@@ -39,7 +40,8 @@ def overall_fit(
     its 95th percentile `upper`) and the root of the difference of their squares (`excess`).
     The options are those of `dependence`.
     """
-    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
+    settings = Settings(seed, replicates, level, cores, progress)
+    subject = Subject(fit, adaptive)
     parts = ("score", "time") if subject.description.specification.times else ("score",)
     pairs = Pairs(subject, parts)
     timed = (pairs.first >= subject.items) * 1 + (pairs.second >= subject.items)

@@ -22,6 +22,7 @@ def time_residuals(
     seed: int | np.random.Generator | None = None,
     replicates: int | None = None,
     level: float = LEVEL,
+    adaptive: bool | None = None,
     cores: int | None = None,
     progress: bool | None = None,
 ) -> Check:
@@ -31,7 +32,8 @@ def time_residuals(
     distribution has 0.00135 on each side.
     The options are those of `dependence`.
     """
-    settings, subject = Settings(seed, replicates, level, cores, progress), Subject(fit)
+    settings = Settings(seed, replicates, level, cores, progress)
+    subject = Subject(fit, adaptive)
     return time_residuals_plan(subject, level).run(subject, settings)
 
 
