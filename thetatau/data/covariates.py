@@ -68,7 +68,7 @@ def covariates_for(data: Responses, covariates: Specification) -> Covariates:
     sampling = _weights(persons, data.weights)
     # A column that varies only among persons without scores has an effect that nothing bounds.
     scored = np.bincount(data.cells.person[data.cells.has_score], minlength=len(persons)) > 0
-    weights = sampling * scored if sampling @ scored else sampling
+    weights = scale_free(sampling * scored if sampling @ scored else sampling)
     if not isinstance(covariates, Conditioning):
         text = (
             covariates if isinstance(covariates, str) else " ".join(map(str, _listed(covariates)))
@@ -126,7 +126,7 @@ def _listed(covariates: Sequence[str] | None) -> list[str]:
 def _weights(persons: pd.DataFrame, weights: np.ndarray | None) -> np.ndarray:
     if weights is None:
         return np.ones(len(persons))
-    return scale_free(checked_weights(pd.Series(np.asarray(weights), index=persons.index)))
+    return checked_weights(pd.Series(np.asarray(weights), index=persons.index))
 
 
 def _school_columns(data: Responses, school: bool | str) -> list[str]:
