@@ -38,9 +38,8 @@ class _Reach:
 
 
 def inverse_root(target: Target, x: np.ndarray, scale: np.ndarray, runtime: Runtime) -> np.ndarray:
-    """R with R R′ the inverse curvature, whose columns are its principal axes.
+    """R with R R′ the inverse curvature. For samplers, each column lies near its own parameter.
 
-    For samplers they are turned back, so that each lies near its own parameter.
     A parameter of one item or one group is moved only for the persons whom it concerns.
     """
     vector, likelihood = target.vector, target.likelihood

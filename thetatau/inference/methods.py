@@ -71,11 +71,10 @@ def by_maximum_likelihood(
     scores = scores_dataset(description, np.array(found[1:5]))
     errors = sandwich.standard_errors(mode, mode.root)
 
-    # The estimates' sampling distribution, for plausible values and checks. Along a direction
-    # that the likelihood does not bound, it is held to an SD of 1.
+    # The estimates' sampling distribution, for plausible values and checks.
     shape = (settings.chains or 1, settings.draws or DEFAULT_DRAWS)
     z = rng.standard_normal((shape[0] * shape[1], vector.size))
-    draws = mode.x + (z / np.maximum(np.linalg.norm(mode.root, axis=0), 1)) @ mode.root.T
+    draws = mode.x + z @ _held(mode.root).T
     groups = {
         "posterior": _Posterior.of(vector, draws, shape).variables,
         "estimates": to_dataset(description, vector.named(mode.x[None])),
@@ -91,6 +90,14 @@ def by_maximum_likelihood(
         "unbounded": json.dumps(unbounded),
     }
     return Outcome(groups | _design_group(mode, errors, runtime), problems, attrs)
+
+
+def _held(root: np.ndarray) -> np.ndarray:
+    """Where the likelihood hardly bounds some parameter, no direction gets an SD above 1."""
+    if (np.linalg.norm(root, axis=1) <= 1).all():
+        return root
+    variances, axes = np.linalg.eigh(root @ root.T)
+    return axes * np.sqrt(np.clip(variances, 0, 1))
 
 
 def by_laplace(

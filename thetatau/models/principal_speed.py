@@ -54,7 +54,7 @@ def rotate(description: Description, flats: np.ndarray) -> Rotation:
 
     sd = np.sqrt(residual + effect**2 * speed_variance + explained(on_ability, on_ability))
     shared = (effect * speed_variance + explained(on_ability, on_speed)) / sd
-    own = np.sqrt(speed_variance + explained(on_speed, on_speed) - shared**2)
+    own = np.sqrt(np.maximum(speed_variance + explained(on_speed, on_speed) - shared**2, 0))
 
     # How much faster each item gets per SD of θ, and per SD of the rest of τ.
     first = loading * shared[..., None] - cross * sd[..., None]
