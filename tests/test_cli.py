@@ -90,9 +90,10 @@ def test_a_table_of_items_anchors_as_its_fit_does(wide, tmp_path, capsys, suffix
     np.testing.assert_allclose(scores, tt.scores(expected), atol=1e-6)
 
 
-def test_a_table_without_a_link_needs_the_flag(wide, tmp_path, capsys):
+@pytest.mark.parametrize("link", ["", ",link"])
+def test_a_table_without_a_link_needs_the_flag(wide, tmp_path, capsys, link):
     item = tt.read_wide(wide, "y_{item}").items[0]
-    (tmp_path / "old.csv").write_text(f"item,discrimination\n{item},1\n")
+    (tmp_path / "old.csv").write_text(f"item,discrimination{link}\n{item},1{link[:1]}\n")
     command = ["fit", wide, *WIDE, *QUICK, "--anchor", tmp_path / "old.csv", "--out", tmp_path]
     assert run(*command, "--model", "m1") == 2
     assert "--anchor-link" in capsys.readouterr().err

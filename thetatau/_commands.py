@@ -97,6 +97,8 @@ def fit(arguments: Namespace) -> None:
 
 def _anchor(arguments: Namespace) -> Any:
     """A saved fit, or a table. Slopes whose link the file does not state need the flag."""
+    from .models.anchors import stated_in
+
     if arguments.anchor is None:
         return None
     if Path(arguments.anchor).suffix.lower() not in _TABLE_SUFFIXES:
@@ -104,11 +106,12 @@ def _anchor(arguments: Namespace) -> Any:
     file = open_table(arguments.anchor, recogniser("item"), Dialect())
     table = file.variables(file.read(file.columns, labels=present(file, ["item"]), row_is="items"))
     table = table.rename(columns=lambda name: standard(name).lower())
-    if arguments.anchor_link is not None:
-        table.attrs["link"] = arguments.anchor_link
-    elif (
-        "link" not in table and table.columns.str.startswith(("discrimination", "intercept")).any()
-    ):
+    links = stated_in([*table.get("link", ()), arguments.anchor_link])
+    if len(links) > 1:
+        raise ValueError(f"An anchor must have one link, but has {listing(links)}.")
+    if links:
+        table.attrs["link"] = links[0]
+    elif table.columns.str.startswith(("discrimination", "intercept")).any():
         raise ValueError(
             f"Say with anchor_link= whether the slopes and intercepts in {file.where} are probit "
             "(from m1 to m5) or logit (from costa_m1 to costa_m3)."

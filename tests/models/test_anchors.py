@@ -96,6 +96,26 @@ def test_simulating_from_an_anchor_keeps_its_scores(gpcm):
     assert [set(scores[item]) for item in ("item1", "item2")] == [{0, 2, 3}, {1, 2, 3}]
 
 
+def test_items_scored_from_one_are_simulated_as_such(data):
+    fit = ml("joint", tt.from_arrays(data.scores[["item3", "item4", "item5"]] + 1), **GPCM)
+    found = tt.estimates(fit)
+    for source in {"anchor": fit}, {"intercept": found["intercept"], "items": found["item"].values}:
+        scores = tt.simulate("joint", persons=200, seed=1, **source, **GPCM).scores
+        assert set(scores.stack()) == {1, 2, 3}
+
+
+def test_binary_items_scored_from_one_anchor_either_kind():
+    binary = tt.from_arrays(tt.simulate("costa_m1", items=8, seed=1).scores + 1)
+    fit = ml("costa_m1", binary)
+    anchored = ml("joint", binary, anchor=fit, **GPCM)
+    pd.testing.assert_frame_equal(tt.scores(anchored), tt.scores(fit), atol=1e-3)
+
+
+def test_a_converted_table_has_the_link_of_its_column(data, probit):
+    table = tt.item_table(probit).assign(link="logit")
+    assert not describe("costa_m1", data, anchor=table).notes
+
+
 def test_another_lowest_score_is_refused(data, gpcm):
     other = tt.from_arrays(data.scores.replace({"item1": {0: 1}}))
     with pytest.raises(ValueError, match="item1 has scores of 1"):

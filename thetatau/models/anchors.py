@@ -1,6 +1,8 @@
 """Item parameters to hold fixed, from a fit, a table of ours or a published one."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -92,12 +94,13 @@ def _require_whole_items(table: pd.DataFrame, steps: dict[int, str]) -> None:
 
 
 def estimates_of(fitted: Fitted) -> xr.Dataset:
-    """A fit's estimates, with each item's `lowest_score` where GPCM steps need it and hide it."""
+    """A fit's estimates, with each item's `lowest_score` where an anchor could be misread."""
     values = fitted.group("estimates")
-    gpcm = values.attrs.get("partial_credit") == "gpcm" and "intercept" in values
-    if not (gpcm and (_first_thresholds(values) > 1).any()):
+    if not ("intercept" in values and (_first_thresholds(values) > 1).any()):
         return values
     lowest = pd.Series(fitted.original.coverage.lowest_score, fitted.data.items)
+    if values.attrs.get("partial_credit") != "gpcm" and not lowest.any():
+        return values
     return values.assign_coords(lowest_score=("item", lowest.reindex(values["item"].values).values))
 
 
@@ -218,12 +221,16 @@ def _numeric(table: pd.DataFrame) -> pd.DataFrame:
     return numbers
 
 
+def stated_in(cells: Iterable[Any]) -> list[str]:
+    """The different words in a column, blanks aside."""
+    return sorted({fold(cell) for cell in cells if pd.notna(cell)} - {""})
+
+
 def _conventions(table: pd.DataFrame) -> dict[str, str]:
-    """Those that the table states, in its columns or its attrs."""
+    """Those that the table states: in its columns or, failing that, its attrs."""
     found = {}
     for key, choices in CONVENTIONS.items():
-        cells = [*table.get(key, ()), table.attrs.get(key)]
-        stated = sorted({fold(cell) for cell in cells if pd.notna(cell)} - {""})
+        stated = stated_in(table.get(key, ())) or stated_in([table.attrs.get(key)])
         for value in stated:
             require_choice(key, value, choices)
             found[key] = value

@@ -102,6 +102,9 @@ def from_model(
             anchor = read_anchor(options["anchor"], data.items, link, kind)
             truth = _filled(anchor.reset_coords(drop=True), truth)
             lowest = np.nan_to_num(anchor.get("lowest_score", lowest)).astype(np.int16)
+    if "lowest_score" in getattr(given.get("intercept"), "coords", ()):  # a fit's estimates
+        stated = labelled("lowest_score", given["intercept"]["lowest_score"], labels)
+        lowest = stated.values.astype(np.int16)
     items = {name: value for name, value in given.items() if name in ITEM_PARAMETERS}
     truth = _only_where_modelled(_overridden(truth, items, labels), structure)
     steps = truth["intercept"].notnull().sum("threshold")
@@ -229,7 +232,7 @@ def _filled(anchor: xr.Dataset, typical: xr.Dataset) -> xr.Dataset:
     if "intercept" not in anchor:
         return typical
     theirs, ours = xr.align(anchor["intercept"], typical["intercept"], join="outer", exclude="item")
-    intercept = ours.where(theirs.isnull().all("threshold"), theirs)
+    intercept = ours.where(theirs.isnull().all("threshold"), theirs).dropna("threshold", how="all")
     return typical.drop_dims("threshold").assign(intercept=intercept)
 
 

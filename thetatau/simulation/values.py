@@ -18,7 +18,7 @@ COEFFICIENTS = ("coefficient", "speed_coefficient")
 PERSON_PARAMETERS = ("theta", "tau")
 ROTATED = {f"{name}_rotated": name for name in principal_speed.REPORTED}
 _AXES = (
-    dict.fromkeys(ITEM_PARAMETERS, "item")
+    dict.fromkeys([*ITEM_PARAMETERS, "lowest_score"], "item")
     | dict.fromkeys(COEFFICIENTS, "covariate")
     | dict.fromkeys(PERSON_PARAMETERS, "person")
 )
