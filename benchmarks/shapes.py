@@ -22,6 +22,7 @@ DESIGNS = {
     "short": ("m2", {"persons": 12_000, "items": 4}),
     "long": ("m1", {"persons": 2500, "items": 120}),
     "booklets": ("m2", {"persons": 4000, "items": 70, "blocks": 7}),
+    "bank": ("m1", {"persons": 6000, "items": 300, "missing": 0.9}),
     "partial-credit": ("costa_m2", {"persons": 3000, "items": 40, "categories": 5}),
     "covariates": ("m4", {"persons": 6000, "items": 16, "covariates": 150}),
     "groups": ("costa_m3", {"persons": 12_000, "items": 11, "groups": 30}),
