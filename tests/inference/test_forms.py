@@ -15,6 +15,7 @@ PRIORS = {
     "discrimination": tt.Prior(pm.LogNormal, mu=0, sigma=0.3),
     "time_discrimination": tt.Prior(pm.LogNormal, mu=-1, sigma=0.3),
     "residual_correlation": tt.Prior(pm.TruncatedNormal, mu=0, sigma=0.3, lower=-0.8, upper=0.8),
+    "rho": tt.Prior(pm.TruncatedNormal, mu=0, sigma=0.3, lower=-0.7, upper=0.7),
 }
 
 
@@ -39,10 +40,19 @@ def plain_sample(model):
     return pm.sample(1000, tune=400, chains=2, model=model, random_seed=1, progressbar=False)
 
 
+def with_level_apart(draws):
+    """The persons drift together, and that one Monte Carlo error would count once for each."""
+    for name in "theta", "tau":
+        if name in draws:
+            level = draws[name].mean("person")
+            draws = draws.assign({name: draws[name] - level, f"{name}_level": level})
+    return draws
+
+
 @np.errstate(invalid="ignore")  # thresholds that an item lacks
 def assert_same_posterior(first, second, names):
     for statistic, method in (xr.Dataset.mean, "mean"), (xr.Dataset.std, "sd"):
-        draws = [fit["posterior"].to_dataset()[names] for fit in (first, second)]
+        draws = [with_level_apart(fit["posterior"].to_dataset()[names]) for fit in (first, second)]
         values = [statistic(each, ("chain", "draw")) for each in draws]
         errors = [az.mcse(each.fillna(0), method=method) for each in draws]
         z = (values[0] - values[1]) / np.hypot(*errors)
