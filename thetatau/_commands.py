@@ -97,7 +97,7 @@ def fit(arguments: Namespace) -> None:
 
 def _anchor(arguments: Namespace) -> Any:
     """A saved fit, or a table. Slopes whose link the file does not state need the flag."""
-    from .models.anchors import stated_in
+    from .models.anchors import convention
 
     if arguments.anchor is None:
         return None
@@ -106,11 +106,8 @@ def _anchor(arguments: Namespace) -> Any:
     file = open_table(arguments.anchor, recogniser("item"), Dialect())
     table = file.variables(file.read(file.columns, labels=present(file, ["item"]), row_is="items"))
     table = table.rename(columns=lambda name: standard(name).lower())
-    links = stated_in([*table.get("link", ()), arguments.anchor_link])
-    if len(links) > 1:
-        raise ValueError(f"An anchor must have one link, but has {listing(links)}.")
-    if links:
-        table.attrs["link"] = links[0]
+    if link := convention("link", [*table.get("link", ()), arguments.anchor_link]):
+        table.attrs["link"] = link
     elif table.columns.str.startswith(("discrimination", "intercept")).any():
         raise ValueError(
             f"Say with anchor_link= whether the slopes and intercepts in {file.where} are probit "

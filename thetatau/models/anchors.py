@@ -221,21 +221,22 @@ def _numeric(table: pd.DataFrame) -> pd.DataFrame:
     return numbers
 
 
-def stated_in(cells: Iterable[Any]) -> list[str]:
-    """The different words in a column, blanks aside."""
-    return sorted({fold(cell) for cell in cells if pd.notna(cell)} - {""})
+def convention(key: str, cells: Iterable[Any]) -> str | None:
+    """The one value that these cells state, blanks aside."""
+    stated = sorted({fold(cell) for cell in cells if pd.notna(cell)} - {""})
+    for value in stated:
+        require_choice(key, value, CONVENTIONS[key])
+    if len(stated) > 1:
+        raise ValueError(f"An anchor must have one {key}, but has {listing(stated)}.")
+    return stated[0] if stated else None
 
 
 def _conventions(table: pd.DataFrame) -> dict[str, str]:
     """Those that the table states: in its columns or, failing that, its attrs."""
     found = {}
-    for key, choices in CONVENTIONS.items():
-        stated = stated_in(table.get(key, ())) or stated_in([table.attrs.get(key)])
-        for value in stated:
-            require_choice(key, value, choices)
+    for key in CONVENTIONS:
+        if value := convention(key, table.get(key, ())) or convention(key, [table.attrs.get(key)]):
             found[key] = value
-        if len(stated) > 1:
-            raise ValueError(f"An anchor must have one {key}, but has {listing(stated)}.")
     if "residual_correlation" in table and table["residual_correlation"].any():
         found.setdefault("link", "probit")  # no other link has them
     return found
