@@ -14,7 +14,7 @@ from ..inference import Fitted
 from ..scoring import statistics
 from .loo import ComparisonWarning, loo_draws, pareto_limit, pointwise_loo
 from .nesting import difference, is_nested, person_order
-from .variances import person_weights, total_errors
+from .variances import total_errors
 
 _TEST_COLUMNS = ("tested_against", "chi_square", "df", "scale", "p_value")
 
@@ -75,7 +75,7 @@ def _note(fit: Fitted, *others: str) -> str:
 
 def _by_loo(fitted: dict[Any, Fitted], cores: int | None, progress: bool | None) -> pd.DataFrame:
     common = next(iter(fitted.values())).description
-    weights = person_weights(common)
+    weights = common.person_weights
     pointwise = {
         name: pointwise_loo(fit, cores, progress)[:, person_order(common, fit.description)]
         for name, fit in fitted.items()

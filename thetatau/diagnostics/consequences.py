@@ -19,7 +19,7 @@ from .check import Check
 from .influence import Influence, influence
 from .nesting import covariates_contained, difference, person_order
 from .replicates import FEWEST
-from .variances import person_weights, total_deviations
+from .variances import total_deviations
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -122,7 +122,7 @@ def _other_footing(reference: Fitted, fit: Fitted) -> str | None:
 def _rare_levels(fit: Fitted) -> list[str]:
     """Such a coefficient would swamp the RMSD, and the persons' spread cannot give its error."""
     covariates = fit.description.covariates
-    level = covariates.values[person_weights(fit.description) > 0] != 0
+    level = covariates.values[fit.description.person_weights > 0] != 0
     rare = covariates.indicator & (np.minimum(level.sum(axis=0), (~level).sum(axis=0)) < FEWEST)
     if covariates.names and fit.has("design_errors"):
         rare |= fit.group("design_errors")["one_cluster"].values

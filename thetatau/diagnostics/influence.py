@@ -17,7 +17,6 @@ from ..inference.sandwich import Linearisation
 from ..models.reporting import entry_labels
 from ..scoring import reliability
 from .score_slopes import STEP, score_slopes
-from .variances import person_weights
 
 PARAMETERS = ("residual_variance", "speed_effect", "coefficient")
 
@@ -31,7 +30,7 @@ class Influence(NamedTuple):
 def influence(fitted: Fitted, runtime: Runtime) -> Influence:
     """Of σ², ω, Γ, the EAP reliability and the average standard error."""
     description, estimates = fitted.description, fitted.group("estimates")
-    weights, names = person_weights(description), [n for n in PARAMETERS if n in estimates]
+    weights, names = description.person_weights, [n for n in PARAMETERS if n in estimates]
     labels = [label for name in names for label in entry_labels(name, estimates[name])]
     labels += ["eap_reliability", "average_se"]
     mode = find_mode(description, runtime, bayesian=fitted.method != "ml")

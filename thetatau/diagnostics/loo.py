@@ -15,7 +15,7 @@ from ..inference.laplace import PARETO_LIMIT
 from ..inference.runtime import Runtime, running
 from ..likelihood import MarginalLikelihood, Observations
 from . import psis
-from .variances import person_weights, total_errors
+from .variances import total_errors
 
 if TYPE_CHECKING:
     from arviz_stats.utils import ELPDData
@@ -46,7 +46,7 @@ def marginal_loo(
     fitted = Fitted(fit)
     description, draws = fitted.description, len(loo_draws(fitted))
     left_out, left_in, k = pointwise_loo(fitted, cores, progress)
-    weights, limit = person_weights(description), pareto_limit(draws)
+    weights, limit = description.person_weights, pareto_limit(draws)
     if unreliable := np.count_nonzero(k > limit):
         warnings.warn(
             f"Pareto k is above {limit:.2f} for {unreliable} of {len(k):,} persons, whose share "
@@ -91,7 +91,7 @@ def relative_efficiency(fitted: Fitted) -> float:
 
 def pointwise_loo(fitted: Fitted, cores: int | None, progress: bool | None) -> np.ndarray:
     """The rows of `psis.leave_one_out`, unweighted, for all persons."""
-    weights, chosen = person_weights(fitted.description), loo_draws(fitted)
+    weights, chosen = fitted.description.person_weights, loo_draws(fitted)
     if fitted.method == "ml":
         raise ValueError(
             "LOO needs a posterior, and this is a maximum-likelihood fit. Fit with method='nuts' "

@@ -7,7 +7,6 @@ from .._messages import listing
 from ..likelihood.layout import ITEM_FIELDS
 from ..models import Description
 from ..models.reporting import neutral_value
-from .variances import person_weights
 
 
 def _labels(description: Description) -> pd.Index:
@@ -43,7 +42,7 @@ def difference(first: Description, other: Description, times: bool = True) -> st
                 f"{listing(items[np.unique(cells % len(items))], 5)}. Fit both to the same "
                 "items, scored and screened alike"
             )
-    unequal = ~np.isclose(person_weights(first), person_weights(other)[order], rtol=1e-6)
+    unequal = ~np.isclose(first.person_weights, other.person_weights[order], rtol=1e-6)
     if unequal.any():
         return (
             f"they weight {unequal.sum():,} persons differently. Give both the same weights and "

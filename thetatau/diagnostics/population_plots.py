@@ -15,7 +15,6 @@ from ..inference import Fitted
 from ..likelihood import MarginalLikelihood, Persons
 from ..scoring import plausible_values, reliability, scores, statistics
 from .figures import add_legend, draw_intervals, new_figure
-from .variances import person_weights
 
 _MOST_DOTS = 4000
 _BINS = 16
@@ -82,7 +81,7 @@ def plot_precision(fit: xr.DataTree) -> Figure:
     `statistics` also count the parameters' uncertainty, and the legend gives those too.
     """
     fitted = Fitted(fit)
-    weights = person_weights(fitted.description)
+    weights = fitted.description.person_weights
     figure = new_figure(7.5, 4.4, f"Precision along the scale{_sampled(len(weights))}")
     axes = figure.subplots()
     styles = [(VERMILION, "s--"), (BLUE, "o-")]

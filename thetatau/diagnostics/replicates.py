@@ -19,7 +19,6 @@ from ..simulation.generator import draw_population, draw_responses
 from . import moments
 from .routing import Posterior, Traits, routed_items
 from .samples import Sample, SampleGivenTraits
-from .variances import person_weights
 
 FEWEST = 10  # persons, below which a statistic is too erratic to judge
 LEVEL = 0.05
@@ -78,7 +77,7 @@ class Subject:
         self.person = observations.person.astype(np.uint32)
         self.item = description.data.cells.item.astype(np.uint32)
         self._centred_by = observations.item.astype(np.uint32) if within_groups else self.item
-        self.weights = np.array(person_weights(description))
+        self.weights = np.array(description.person_weights)
 
         # Every item's scores in one list, each after a NaN for the rank -1.
         start = observations.threshold_start

@@ -17,7 +17,6 @@ from ..likelihood import MarginalLikelihood
 from ..simulation.generator import expected_log_time, population_at
 from . import moments
 from .categories import expected_points
-from .variances import person_weights
 
 _ROUTED_GAP, _ROUTED_Z = 0.1, 5  # in SDs of the EAP scores, and in standard errors
 _NODES = 201
@@ -26,7 +25,7 @@ _NODES = 201
 def routed_items(fitted: Fitted) -> np.ndarray:
     """By item: whether its takers are abler, or less able, than the model predicts of them."""
     description = fitted.description
-    data, weights = description.data, person_weights(description)
+    data, weights = description.data, description.person_weights
     expected, _ = population_at(description.observations, fitted.estimate, np.zeros(2))
     gap = fitted.group("scores")["theta"].values - expected
     gap -= np.average(gap, weights=weights)

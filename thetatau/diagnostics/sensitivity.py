@@ -9,7 +9,6 @@ import xarray as xr
 from ..inference import Fitted
 from ..inference.runtime import running
 from .loo import log_likelihood_blocks
-from .variances import person_weights
 
 
 def prior_sensitivity(
@@ -23,7 +22,7 @@ def prior_sensitivity(
     from arviz_stats import psense_summary
 
     fitted = Fitted(fit)
-    weights, total = person_weights(fitted.description), np.zeros(fitted.draw_count)
+    weights, total = fitted.description.person_weights, np.zeros(fitted.draw_count)
     if fitted.method == "ml":
         raise ValueError("A maximum-likelihood fit has no priors. Fit with method='nuts'.")
     with running(cores, progress) as runtime:

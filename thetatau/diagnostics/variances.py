@@ -6,11 +6,6 @@ from ..inference.sandwich import design_deviations
 from ..models import Description
 
 
-def person_weights(description: Description) -> np.ndarray:
-    weights = description.weights
-    return np.ones(description.data.n_persons) if weights is None else weights
-
-
 def total_deviations(description: Description, values: np.ndarray) -> tuple[np.ndarray, float]:
     """D, with D′D the covariance of the weighted totals of `values`, and its degrees of freedom.
 

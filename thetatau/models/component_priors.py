@@ -27,7 +27,7 @@ def with_component_priors(description: Description, chosen: Collection[str]) -> 
         first -= 1
     if len(names) - first <= _FIRST_BAND:
         return description
-    weights = np.ones(data.n_persons) if description.weights is None else description.weights
+    weights = description.person_weights
     traits = {"coefficient": proficiency(data.cells, weights)}
     if spec.speed_covariates:
         excess, count = excess_log_time(data.cells, weights)

@@ -55,6 +55,11 @@ class Description:
             raw = raw * (share / np.where(totals > 0, totals, 1.0))[groups.codes]
         return raw / raw[raw > 0].mean()
 
+    @property
+    def person_weights(self) -> np.ndarray:
+        """The weights, or ones where there are none."""
+        return np.ones(self.data.n_persons) if self.weights is None else self.weights
+
     @cached_property
     def sample_size(self) -> int:
         """The number of persons who inform the parameters, which the weights add up to."""
@@ -91,8 +96,7 @@ class Description:
         return self.covariates.values - self._mean(self.covariates.values)
 
     def _mean(self, columns: np.ndarray) -> np.ndarray:
-        weights = np.ones(len(columns)) if self.weights is None else self.weights
-        return weights @ columns / self.sample_size
+        return self.person_weights @ columns / self.sample_size
 
     @cached_property
     def covariance(self) -> np.ndarray:

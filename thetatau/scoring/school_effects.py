@@ -51,7 +51,7 @@ def schools_to_draw(description: Description) -> Schools | None:
     persons = np.arange(len(codes))
     keys = np.where(codes >= 0, codes, -1 - persons) * (description.group.max() + 1)
     _, first, codes = np.unique(keys + description.group, return_index=True, return_inverse=True)
-    weights = np.ones(len(codes)) if description.weights is None else description.weights
+    weights = description.person_weights
     totals = np.bincount(codes, weights)
     shares = weights / np.where(totals > 0, totals, 1.0)[codes]
     size = (totals > 0) / np.maximum(np.bincount(codes, shares**2), 1e-300)

@@ -14,7 +14,7 @@ from scipy import special
 from ..._messages import listing
 from ...data import Responses
 from ...diagnostics.loo import marginal_loo
-from ...diagnostics.variances import person_weights, total_deviations
+from ...diagnostics.variances import total_deviations
 from ...inference import ConvergenceWarning, Fitted
 from ...inference.runtime import running
 from ...models import Description, describe
@@ -132,7 +132,7 @@ def fit_group(
         last = description
 
     if result.theta:
-        result.correlations = _correlations(pd.DataFrame(result.theta), person_weights(last))
+        result.correlations = _correlations(pd.DataFrame(result.theta), last.person_weights)
     if elpd:
         deviations = total_deviations(last, np.column_stack(list(elpd.values())))[0]
         result.elpd_covariance = pd.DataFrame(deviations.T @ deviations, list(elpd), list(elpd))
@@ -192,7 +192,7 @@ def _row(
     pointwise = None
     if fitted.method != "ml":
         loo = marginal_loo(fitted.tree, cores=cores, progress=False)
-        weights = person_weights(fitted.description)
+        weights = fitted.description.person_weights
         unreliable = int((loo.pareto_k > loo.good_k).sum())
         row |= {"elpd": loo.elpd, "elpd_se": loo.se, "p_loo": loo.p, "high_pareto_k": unreliable}
         pointwise = loo.elpd_i.values / np.where(weights > 0, weights, 1.0)

@@ -18,7 +18,6 @@ from ...data import Responses
 from ...data.background import Conditioning
 from ...data.pace import excess_log_time
 from ...diagnostics.check import Check
-from ...diagnostics.variances import person_weights
 from ...inference import Fitted
 from ...inference import fit as run_fit
 from ...inference.runtime import running
@@ -298,7 +297,7 @@ def _with_shifts(table: pd.DataFrame, se: np.ndarray, df: np.ndarray, least: flo
 
 def _log_pace(description: Description, shares: sparse.csr_array) -> np.ndarray:
     """By group: its mean log time less everyone's on the same items."""
-    excess, timed = excess_log_time(description.data.cells, person_weights(description))
+    excess, timed = excess_log_time(description.data.cells, description.person_weights)
     with np.errstate(invalid="ignore"):
         return shares @ excess / (shares @ timed)
 

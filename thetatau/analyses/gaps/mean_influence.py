@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from ...diagnostics.score_slopes import score_slopes
-from ...diagnostics.variances import person_weights
 from ...inference import Fitted
 from ...inference.mode import find_mode
 from ...inference.runtime import Runtime
@@ -30,7 +29,7 @@ def mean_deviations(
     theta = mode.target.likelihood.persons(linear.flat(np.zeros(linear.size))).theta_mean
     means = shares @ theta
     indirect = linear.contributions @ (linear.response @ score_slopes(linear, shares, runtime))
-    weights = person_weights(description)
+    weights = description.person_weights
     sets = fixed_totals(description, weights)
     indirect -= sets @ (sets.T @ (weights[:, None] * indirect))
 
